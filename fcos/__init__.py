@@ -1,0 +1,1 @@
+"""FCOS (Tian, Shen, Chen and He, 2019) in PyTorch."""

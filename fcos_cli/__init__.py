@@ -1,0 +1,1 @@
+"""The `fcos` command: it parses, calls and prints."""

@@ -1,0 +1,3 @@
+from fcos_cli.main import main
+
+main()
