@@ -1,0 +1,92 @@
+"""What each location should predict (FCOS, sections 3.1 to 3.3).
+
+Shapes: L locations, K boxes, C classes. A box is x1, y1, x2, y2; distances are l, t, r, b.
+"""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from fcos.architecture import STRIDES
+from fcos.locations import Locations, level_shapes, locations
+
+RADIUS = 1.5  # of centre sampling, in strides
+BACKGROUND = -1
+
+
+class Truth(NamedTuple):
+    boxes: Tensor  # (K, 4)
+    classes: Tensor  # (K,)
+    crowd: Tensor  # (K,): neither positive nor negative for its class
+
+
+class Targets(NamedTuple):
+    classes: Tensor  # (L,): a class, or BACKGROUND
+    distances: Tensor  # (L, 4): meaningful where there is a class
+    ignored: Tensor  # (L, C)
+
+
+def distances_to(points: Tensor, boxes: Tensor) -> Tensor:
+    return torch.cat([points - boxes[..., :2], boxes[..., 2:] - points], -1)
+
+
+def centerness(distances: Tensor) -> Tensor:
+    before, after = distances[..., :2], distances[..., 2:]
+    return (torch.minimum(before, after) / torch.maximum(before, after)).prod(-1).sqrt()
+
+
+def positives(
+    at: Locations, boxes: Tensor, first_range: float | None, radius: float | None = RADIUS
+) -> Tensor:
+    """(L, K): whether a location is positive for a box. None turns a rule off."""
+    half = (boxes[:, 2:] - boxes[:, :2]) / 2
+    middle = boxes[:, :2] + half
+    dx, dy = ((at.points[:, axis, None] - middle[:, axis]).abs() for axis in (0, 1))
+    strides = at.strides[:, None]
+    positive = (dx < half[:, 0]) & (dy < half[:, 1])
+    if radius is not None:
+        positive &= torch.maximum(dx, dy) < radius * strides
+    if first_range is not None:
+        farthest = torch.maximum(half[:, 0] + dx, half[:, 1] + dy)  # max(l, t, r, b)
+        upper = first_range * strides / STRIDES[0]
+        positive &= (farthest >= upper / 2) | (strides == STRIDES[0])
+        positive &= (farthest <= upper) | (strides == STRIDES[-1])
+    return positive
+
+
+def assign(at: Locations, truth: Truth, class_count: int, first_range: float) -> Targets:
+    """One image's targets. An ambiguous location takes its smallest box."""
+    ignored = at.points.new_zeros(len(at.points), class_count)
+    in_crowd = positives(at, truth.boxes[truth.crowd], None, None)
+    ignored.index_add_(1, truth.classes[truth.crowd], in_crowd.float())
+
+    boxes, classes = truth.boxes[~truth.crowd], truth.classes[~truth.crowd]
+    if not len(boxes):
+        nothing = classes.new_full(at.strides.shape, BACKGROUND)
+        return Targets(nothing, at.points.new_zeros(len(at.points), 4), ignored > 0)
+    areas = (boxes[:, 2:] - boxes[:, :2]).prod(1)
+    area, chosen = torch.where(positives(at, boxes, first_range), areas, torch.inf).min(1)
+    return Targets(
+        torch.where(area.isfinite(), classes[chosen], BACKGROUND),
+        distances_to(at.points, boxes[chosen]),
+        ignored > 0,
+    )
+
+
+def ambiguity(images: Iterable[tuple[int, int, Tensor]], first_range: float = 64) -> list[float]:
+    """Ambiguous locations as a share of positive ones, over (width, height, boxes) as trained.
+
+    The three figures are those of the paper's table: one level of stride 16 with no rules, five
+    levels with their ranges, and those with centre sampling too.
+    """
+    counts = torch.zeros(3, 2, dtype=torch.int64)
+    for width, height, boxes in images:
+        single = locations(level_shapes(height, width, [16]), [16])
+        pyramid = locations(level_shapes(height, width))
+        rules = [(single, None, None), (pyramid, first_range, None), (pyramid, first_range, RADIUS)]
+        for row, (at, ranges, radius) in zip(counts, rules, strict=True):
+            claims = positives(at, boxes, ranges, radius).sum(1)
+            row += torch.stack([(claims > 1).sum(), (claims > 0).sum()])
+    return (counts[:, 0] / counts[:, 1].clamp(min=1)).tolist()
