@@ -1,0 +1,149 @@
+"""Gathers waiting pictures into batches, and runs them on the device's streams."""
+
+import logging
+import math
+import threading
+import time
+from concurrent.futures import Future
+from dataclasses import dataclass, field
+from itertools import islice
+
+import numpy as np
+from numpy.typing import NDArray
+
+from service import metrics
+from service.canvas import Placed
+from service.errors import InferenceError
+from service.query import Query
+from service.runtime import Runtime
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Rows:
+    """One picture's share of a batch's result."""
+
+    boxes: NDArray[np.float32]  # (K, 4), in canvas pixels
+    scores: NDArray[np.float32]
+    classes: NDArray[np.int64]
+    queue_seconds: float
+    inference_seconds: float
+
+
+@dataclass(frozen=True)
+class Job:
+    placed: Placed
+    query: Query
+    queued_at: float = field(default_factory=time.perf_counter)
+
+
+Batch = dict[Future[Rows], Job]
+
+
+class Batcher:
+    """Takes what is queued, oldest first, and never waits for a batch to fill."""
+
+    def __init__(self, runtime: Runtime) -> None:
+        self._runtime = runtime
+        self._queue: Batch = {}
+        self._running: dict[int, float] = {}  # when each busy stream began its batch
+        self._alone = False  # whether the latest batch was given the whole device
+        self._closed = False
+        self._changed = threading.Condition()
+        self._streams = [
+            threading.Thread(target=self._work, args=(n,), name=f"inference-{n}", daemon=True)
+            for n in range(runtime.streams)
+        ]
+        for stream in self._streams:
+            stream.start()
+
+    @property
+    def depth(self) -> int:
+        return len(self._queue)
+
+    def submit(self, placed: Placed, query: Query) -> Future[Rows]:
+        """Queues a picture. Cancelling the future takes it out again."""
+        future: Future[Rows] = Future()
+        future.add_done_callback(self._forget)
+        with self._changed:
+            self._queue[future] = Job(placed, query)
+            self._changed.notify()
+        return future
+
+    def is_healthy(self, patience: float) -> bool:
+        """Whether every stream is alive, and none has spent `patience` seconds on one batch."""
+        now = time.perf_counter()
+        with self._changed:
+            hung = any(now - began > patience for began in self._running.values())
+        return not hung and all(stream.is_alive() for stream in self._streams)
+
+    def close(self, patience: float = 10) -> None:
+        """Waits for running batches: an interpreter that exits under one aborts."""
+        with self._changed:
+            self._closed = True
+            self._changed.notify_all()
+        end = time.monotonic() + patience
+        for stream in self._streams:
+            stream.join(max(0, end - time.monotonic()))
+
+    def _forget(self, future: Future[Rows]) -> None:
+        with self._changed:
+            self._queue.pop(future, None)
+
+    def _work(self, stream: int) -> None:
+        while True:
+            with self._changed:
+                self._running.pop(stream, None)
+                self._changed.wait_for(lambda: self._closed or self._may_start())
+                if self._closed:
+                    return
+                self._alone = alone = not self._crowded()
+                batch = self._take(1 if alone else len(self._streams))
+                self._running[stream] = time.perf_counter()
+                if self._may_start():
+                    self._changed.notify()
+            if batch:
+                self._run(batch, alone)
+
+    def _crowded(self) -> bool:
+        """Whether there is enough work for a share of the device each to beat taking turns."""
+        return len(self._queue) + len(self._running) > len(self._streams) / 2
+
+    def _may_start(self) -> bool:
+        return bool(self._queue) and (not self._running or (not self._alone and self._crowded()))
+
+    def _take(self, takers: int) -> Batch:
+        """The oldest picture and others on its canvas, leaving the other streams their share."""
+        size = min(self._runtime.max_batch, math.ceil(len(self._queue) / takers))
+        canvas = next(iter(self._queue.values())).placed.pixels.shape
+        alike = (f for f, job in self._queue.items() if job.placed.pixels.shape == canvas)
+        taken = {future: self._queue.pop(future) for future in list(islice(alike, size))}
+        return {f: job for f, job in taken.items() if f.set_running_or_notify_cancel()}
+
+    def _run(self, batch: Batch, alone: bool) -> None:
+        jobs = batch.values()
+        began = time.perf_counter()
+        try:
+            inputs = {
+                "pixels": np.stack([job.placed.pixels for job in jobs]),
+                "sizes": np.array([job.placed.size for job in jobs], np.float32),
+                "thresholds": np.array([job.query.threshold for job in jobs], np.float32),
+                "class_mask": np.stack([job.query.class_mask for job in jobs]),
+            }
+            outputs = self._runtime.run(inputs, alone)
+            seconds = time.perf_counter() - began
+            results = [
+                Rows(boxes[:count], scores[:count], classes[:count], began - job.queued_at, seconds)
+                for job, boxes, scores, classes, count in zip(jobs, *outputs, strict=True)
+            ]
+        except Exception:
+            log.exception("A batch of %d failed", len(batch))
+            for future in batch:
+                future.set_exception(InferenceError("the model failed: the log has the cause"))
+            return
+        metrics.BATCH_SIZE.observe(len(batch))
+        metrics.INFERENCE.observe(seconds)
+        for future, rows in zip(batch, results, strict=True):
+            metrics.QUEUE_WAIT.observe(rows.queue_seconds)
+            future.set_result(rows)
