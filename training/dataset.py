@@ -56,11 +56,15 @@ def hold_out(dataset: Dataset) -> Dataset:
 
     The choice rests on file names alone, so it is the same on every machine and in any order.
     """
-    if dataset.splits.get("val"):
-        return dataset
+    if len(dataset.splits) == 1:  # whatever it is called, it is all that there is to learn from
+        [(name, samples)] = dataset.splits.items()
+        ids = {"train": dataset.category_ids.get(name, {})}
+        dataset = replace(dataset, splits={"train": samples}, category_ids=ids)
     train = dataset.splits.get("train")
     if not train:
         raise DatasetError(f"the dataset has no training split, only {', '.join(dataset.splits)}")
+    if dataset.splits.get("val"):
+        return dataset
     copies: dict[str, list[Sample]] = defaultdict(list)
     for sample in train:
         copies[_original_name(sample.path)].append(sample)

@@ -1,30 +1,49 @@
 """Readers for COCO JSON, YOLO and Pascal VOC."""
 
-import json
-from collections import defaultdict
+import os
 from pathlib import Path
 
-import numpy as np
+from training.dataset import Dataset, DatasetError
+from training.readers import coco, voc, yolo
+from training.readers.draft import Draft
+from training.readers.files import walk
 
-from training.dataset import Dataset, Sample
+SUFFIXES = {".json", ".xml", ".txt", ".names", ".labels", *yolo.CONFIG_SUFFIXES}
 
 
 def read_dataset(path: Path) -> Dataset:
-    """Read a folder with `annotations.json` and `images/`."""
-    coco = json.loads((path / "annotations.json").read_bytes())
-    categories = sorted(coco["categories"], key=lambda category: category["id"])
-    index = {category["id"]: i for i, category in enumerate(categories)}
-    rows = defaultdict(list)
-    for a in coco["annotations"]:
-        rows[a["image_id"]].append((*a["bbox"], index[a["category_id"]], a.get("iscrowd", 0)))
-    samples = []
-    for image in coco["images"]:
-        width, height = image["width"], image["height"]
-        table = np.array(rows[image["id"]], np.float32).reshape(-1, 6)
-        table[:, 2:4] += table[:, :2]
-        table[:, :4] = table[:, :4].clip(0, [width, height] * 2)
-        table = table[(table[:, 2:4] > table[:, :2]).all(1)]
-        boxes, classes, crowd = table[:, :4].copy(), table[:, 4].astype(np.int64), table[:, 5] > 0
-        file = path / "images" / image["file_name"]
-        samples.append(Sample(file, width, height, boxes, classes, crowd, id=image["id"]))
-    return Dataset([category["name"] for category in categories], {"train": samples})
+    """Read a dataset's folder, or its COCO JSON or YOLO config file.
+
+    What is wrong with single boxes or files is mended or left out, and listed in `problems`.
+    Missing and damaged images stay in: `training.check.verify_images` names those.
+    """
+    path = Path(os.path.normpath(path.absolute()))
+    dataset = _read(path).finish()
+    if not dataset.splits or not dataset.labels:
+        why = "; ".join(f"{problem.kind}: {problem}" for problem in dataset.problems[:1])
+        raise DatasetError(
+            f"{path} has no labelled images in COCO JSON, YOLO or Pascal VOC format"
+            + (f": {why}" if why else "")
+        )
+    return dataset
+
+
+def _read(path: Path) -> Draft:
+    if path.is_dir():
+        files = list(walk(path, SUFFIXES))
+        if config := yolo.find_config(files):
+            return yolo.read_config(config)
+        if annotations := coco.find_files(files):
+            return coco.read(path, annotations)
+        if any(file.suffix.lower() == ".xml" for file in files):
+            draft = voc.read(path, files)
+            if draft.splits or draft.problems:
+                return draft
+        return yolo.read_folder(path, files)
+    if not path.exists():
+        raise DatasetError(f"{path} does not exist")
+    if path.suffix.lower() == ".json":
+        return coco.read(path.parent, [path])
+    if path.suffix.lower() in yolo.CONFIG_SUFFIXES:
+        return yolo.read_config(path)
+    raise DatasetError(f"{path} is not a COCO .json or a YOLO .yaml: pass the dataset's folder")

@@ -1,0 +1,109 @@
+"""Finding a dataset's files."""
+
+import os
+import re
+import unicodedata
+from collections.abc import Iterable, Iterator
+from pathlib import Path, PurePath
+
+from service.images import SUFFIXES
+from training.dataset import DatasetError
+
+SPLIT_WORDS = {
+    "train": ("train", "training", "trainval"),
+    "val": ("val", "valid", "validation", "minival"),
+    "test": ("test", "testing"),
+}
+SPLIT_NAMES = {word: split for split, words in SPLIT_WORDS.items() for word in words}
+
+
+def split_of(path: PurePath) -> str | None:
+    """The split that a relative path names, as `valid/images` and `instances_val2017.json` do."""
+    words = re.findall("[a-z]+", str(path).lower())
+    return next((SPLIT_NAMES[word] for word in reversed(words) if word in SPLIT_NAMES), None)
+
+
+def split_in(root: Path, path: Path) -> str | None:
+    """The split of something under `root`. A root called `test` names one; `my_test` doesn't."""
+    return split_of(path.relative_to(root)) or SPLIT_NAMES.get(root.name.lower())
+
+
+def walk(root: Path, suffixes: set[str]) -> Iterator[Path]:
+    """The files of these kinds under a folder, through links, without hidden ones."""
+    seen = set()
+    for folder, folders, names in os.walk(root, followlinks=True):
+        parent = Path(folder)
+        seen.add(parent.resolve())
+        folders[:] = sorted(
+            name
+            for name in folders
+            if not name.startswith((".", "__MACOSX")) and (parent / name).resolve() not in seen
+        )
+        for name in sorted(names):
+            if name[name.rfind(".") :].lower() in suffixes and not name.startswith("."):
+                yield parent / name
+
+
+def photos_in(folder: Path) -> list[Path]:
+    return list(walk(folder, SUFFIXES))
+
+
+def read_text(path: Path) -> str:
+    try:
+        return path.read_text(encoding="utf-8-sig")
+    except UnicodeDecodeError:
+        raise DatasetError(f"{path} is not UTF-8 text: save it as UTF-8") from None
+
+
+def read_lines(path: Path) -> list[str]:
+    return [line.strip() for line in read_text(path).splitlines() if line.strip()]
+
+
+def tidy(name: object) -> str:
+    """One spelling for a class name: macOS and Windows store accents differently."""
+    return unicodedata.normalize("NFC", " ".join(str(name).split()))
+
+
+def fold(name: str) -> str:
+    """A name as a case-blind file system compares it."""
+    return unicodedata.normalize("NFC", name).casefold()
+
+
+def locate(written: str, bases: Iterable[Path]) -> Path | None:
+    """What a path in a config or list means here, though it was written on another machine."""
+    path = Path(written.replace("\\", "/"))
+    bases = list(bases)
+    # Roboflow writes `../train/images` for a folder beside its config, so look there first.
+    inside = Path(*(part for part in path.parts if part != ".."))
+    for option in (inside, path):
+        for base in bases:
+            if (base / option).exists():
+                return base / option
+    # Drop leading folders, but never the one that tells one split from another.
+    split = split_of(Path(*path.parts[-3:-1])) if path.suffix else split_of(Path(*path.parts[-2:]))
+    for start in range(1, len(path.parts)):
+        tail = Path(*path.parts[start:])
+        if split and not split_of(tail.parent if path.suffix else tail):
+            break
+        for base in bases:
+            if (base / tail).exists():
+                return base / tail
+    return None
+
+
+class Listings:
+    """Finds files whatever the case of their names, listing each folder once."""
+
+    def __init__(self) -> None:
+        self._folders: dict[Path, tuple[set[str], dict[str, str]]] = {}
+
+    def find(self, folder: Path, name: str) -> Path | None:
+        if "/" in name:
+            path = folder / name
+            folder, name = path.parent, path.name
+        if folder not in self._folders:
+            names = {entry.name for entry in os.scandir(folder)} if folder.is_dir() else set()
+            self._folders[folder] = names, {fold(name): name for name in sorted(names)}
+        names, folded = self._folders[folder]
+        found = name if name in names else folded.get(fold(name))
+        return folder / found if found else None
