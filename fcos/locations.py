@@ -6,7 +6,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from fcos.architecture import STRIDES
+from fcos.architecture import STRIDES, Architecture
 
 
 class Locations(NamedTuple):
@@ -34,12 +34,16 @@ def locations(
     return Locations((torch.cat(grids) + 0.5) * steps[:, None], steps)
 
 
-def torchvision_points(
-    shapes: Sequence[Sequence[int]], height: int, width: int, device: torch.device
-) -> Tensor:
-    """torchvision has no half-stride offset, and steps by `image size // grid size`."""
+def network_locations(
+    shapes: Sequence[Sequence[int]], architecture: Architecture, device: torch.device | None = None
+) -> Locations:
+    at = locations(shapes, device=device)
+    if not architecture.torchvision:
+        return at
+    # torchvision has no half-stride offset, and steps by `image size // grid size`.
+    height, width = (side * STRIDES[0] for side in shapes[0])
     points = []
     for rows, columns in shapes:
         x, y = _grid(rows, columns, device).unbind(1)
         points.append(torch.stack([x * (width // columns), y * (height // rows)], 1))
-    return torch.cat(points)
+    return at._replace(points=torch.cat(points))

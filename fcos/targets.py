@@ -43,17 +43,18 @@ def positives(
     """(L, K): whether a location is positive for a box. None turns a rule off."""
     half = (boxes[:, 2:] - boxes[:, :2]) / 2
     middle = boxes[:, :2] + half
-    dx, dy = ((at.points[:, axis, None] - middle[:, axis]).abs() for axis in (0, 1))
-    strides = at.strides[:, None]
-    positive = (dx < half[:, 0]) & (dy < half[:, 1])
+    # Worked out as (K, L), whose long rows are quicker.
+    dx, dy = ((at.points[:, axis].contiguous() - middle[:, axis, None]).abs() for axis in (0, 1))
+    half_width, half_height, strides = half[:, :1], half[:, 1:], at.strides
+    positive = (dx < half_width) & (dy < half_height)
     if radius is not None:
         positive &= torch.maximum(dx, dy) < radius * strides
     if first_range is not None:
-        farthest = torch.maximum(half[:, 0] + dx, half[:, 1] + dy)  # max(l, t, r, b)
+        farthest = torch.maximum(half_width + dx, half_height + dy)  # max(l, t, r, b)
         upper = first_range * strides / STRIDES[0]
         positive &= (farthest >= upper / 2) | (strides == STRIDES[0])
         positive &= (farthest <= upper) | (strides == STRIDES[-1])
-    return positive
+    return positive.T
 
 
 def assign(at: Locations, truth: Truth, class_count: int, first_range: float) -> Targets:
@@ -87,6 +88,6 @@ def ambiguity(images: Iterable[tuple[int, int, Tensor]], first_range: float = 64
         pyramid = locations(level_shapes(height, width))
         rules = [(single, None, None), (pyramid, first_range, None), (pyramid, first_range, RADIUS)]
         for row, (at, ranges, radius) in zip(counts, rules, strict=True):
-            claims = positives(at, boxes, ranges, radius).sum(1)
+            claims = positives(at, boxes, ranges, radius).sum(1, dtype=torch.int16)
             row += torch.stack([(claims > 1).sum(), (claims > 0).sum()])
     return (counts[:, 0] / counts[:, 1].clamp(min=1)).tolist()
