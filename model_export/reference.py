@@ -1,0 +1,37 @@
+"""The detector in PyTorch, up to NMS: what is traced, and what each graph is checked against."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from torch import Tensor, nn
+
+from fcos.decoding import Boxes, candidates
+from fcos.network import FCOS
+from service.canvas import Placed
+
+Feed = dict[str, NDArray[Any]]
+
+
+class Reference(nn.Module):
+    def __init__(self, network: FCOS) -> None:
+        super().__init__()
+        self.backbone, self.predictor = network.backbone, network.predictor
+
+    def forward(
+        self, pixels: Tensor, sizes: Tensor, thresholds: Tensor, class_mask: Tensor
+    ) -> Boxes:
+        predictions = self.predictor(self.backbone(pixels))
+        per_level = self.predictor.architecture.torchvision
+        return candidates(predictions, sizes, thresholds, class_mask, per_level)
+
+
+def feed(pictures: Sequence[Placed], class_count: int, threshold: float = 0.0) -> Feed:
+    """A graph's inputs for pictures of one canvas, with every class allowed."""
+    return {
+        "pixels": np.stack([picture.pixels for picture in pictures]),
+        "sizes": np.array([picture.size for picture in pictures], np.float32),
+        "thresholds": np.full(len(pictures), threshold, np.float32),
+        "class_mask": np.ones((len(pictures), class_count), bool),
+    }
