@@ -1,0 +1,77 @@
+"""One step of training, on any device and in any number of processes."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor, nn
+from torch.nn.parallel import DistributedDataParallel
+
+from fcos.losses import Losses, fcos_losses
+from fcos.network import FCOS, Predictions
+from fcos.targets import Targets
+from service.canvas import Placed
+from service.errors import FcosError
+from training.batches import Batch
+from training.frozen import Int8Backbone
+from training.optimizer import Optimizers
+from training.processes import Process
+from training.recipe import Recipe
+
+GRADIENT_LIMIT = 5.0
+
+
+class DivergedError(FcosError):
+    """The loss or its gradient is no longer a number."""
+
+
+def has_bfloat16(device: torch.device) -> bool:
+    if device.type == "cuda":
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    return bool(torch.cpu.get_capabilities().get("avx512_bf16"))
+
+
+class Learner:
+    def __init__(
+        self, network: FCOS, recipe: Recipe, process: Process, calibration: Sequence[Placed] = ()
+    ) -> None:
+        """With pictures to calibrate on, the backbone, which must then be frozen, runs as INT8."""
+        self.network, self.recipe, self.device = network, recipe, process.device
+        self.int8 = Int8Backbone(network, calibration) if calibration else None
+        network.backbone.requires_grad_(recipe.backbone_rate > 0)
+        for module in network.backbone.modules():
+            if isinstance(module, nn.BatchNorm2d):
+                module.requires_grad_(False)
+        network.to(self.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+
+        self.module: nn.Module = network.predictor if self.int8 else network
+        self.shared = DistributedDataParallel(self.module) if process.count > 1 else self.module
+        self.optimizers = Optimizers(network, recipe)
+        self.bfloat16 = has_bfloat16(self.device)
+
+    def _forward(self, module: nn.Module, pixels: Tensor) -> Predictions:
+        inputs = self.int8(pixels) if self.int8 else pixels.to(self.device, non_blocking=True)
+        with torch.autocast(self.device.type, torch.bfloat16, self.bfloat16):
+            predictions: Predictions = module(inputs)
+        return predictions
+
+    def predict(self, pixels: Tensor) -> Predictions:
+        self.network.eval()
+        with torch.no_grad():
+            return self._forward(self.module, pixels)
+
+    def backward(self, batch: Batch) -> Losses:
+        targets = Targets(*(field.to(self.device, non_blocking=True) for field in batch.targets))
+        predictions = self._forward(self.shared, batch.pixels)
+        losses = fcos_losses(predictions, targets, self.recipe.centerness_beta)
+        (losses.classification + losses.box + losses.centerness).backward()
+        return losses
+
+    def learn(self, batch: Batch, step: int) -> dict[str, float]:
+        self.network.train()
+        losses = {name: loss.item() for name, loss in self.backward(batch)._asdict().items()}
+        if not nn.utils.clip_grad_norm_(list(self.optimizers.names), GRADIENT_LIMIT).isfinite():
+            raise DivergedError(
+                f"the loss is not a number at step {step + 1}; the last good checkpoint is kept"
+            )
+        self.optimizers.step(step)
+        return {"loss": sum(losses.values()), **losses}

@@ -1,0 +1,130 @@
+"""A training run, from a dataset to a folder with checkpoints, pictures and a servable model."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from rich.console import Console
+
+from model_export.checkpoint import Checkpoint
+from model_export.folder import CALIBRATION_PHOTOS, calibration_pictures, export_model, spread
+from service.errors import FcosError
+from training.check import verify_images
+from training.dataset import Dataset, DatasetError, Sample, hold_out
+from training.learner import Learner
+from training.loop import BEST, LAST, run_steps
+from training.processes import Process, joined
+from training.readers import read_dataset
+from training.recipe import Recipe, choose_recipe
+from training.start import starting_point
+
+MODEL = "model"
+MOST_VALIDATED = {"cpu": 200, "cuda": 5000}
+
+
+class RunError(FcosError):
+    """The run's folder or settings don't allow what was asked."""
+
+
+@dataclass(frozen=True)
+class Request:
+    data: Path
+    out: Path
+    start: str | None = None
+    paper: bool = False
+    device: str = "auto"
+    resume: bool = False
+    overwrite: bool = False
+    changes: dict[str, Any] = field(default_factory=dict)  # to the chosen recipe
+
+
+def train(request: Request) -> None:
+    out = request.out
+    taken = any((out / name).exists() for name in (LAST, BEST, MODEL))
+    if taken and not (request.resume or request.overwrite):
+        raise RunError(f"{out} holds a run: go on with --resume, or replace it with --overwrite")
+    if taken and request.resume and not (out / LAST).exists():
+        raise RunError(f"{out} has no {LAST} to resume from")
+
+    with joined(request.device) as process:
+        console = Console(
+            stderr=True, markup=False, highlight=False, soft_wrap=True, quiet=not process.leads
+        )
+        dataset = _load(request.data, console)
+        samples = dataset.splits["train"]
+        val = spread(dataset.splits["val"], MOST_VALIDATED[process.device.type])
+        verify_images([*samples, *val])
+
+        resumed = request.resume and taken
+        model = _resume(request, dataset) if resumed else _begin(request, dataset, process)
+        recipe = Recipe(**model.run["recipe"])
+        if recipe.batch < process.count:
+            raise RunError(f"a batch of {recipe.batch} is too small for {process.count} processes")
+        if process.leads and not resumed:
+            out.mkdir(parents=True, exist_ok=True)
+            model.write(out / LAST)
+            (out / BEST).unlink(missing_ok=True)
+
+        if model.run["step"] < recipe.steps:
+            console.print(
+                f"{len(samples)} images, {len(dataset.labels)} classes; {recipe.steps} steps of "
+                f"{recipe.batch} on {process.device.type}, the backbone "
+                + ("trained too" if recipe.backbone_rate else "frozen")
+            )
+            calibration = calibration_pictures(model) if model.int8_backbone else []
+            learner = Learner(model.network, recipe, process, calibration)
+            if model.optimizer:
+                learner.optimizers.restore(model.optimizer)
+            run_steps(model, learner, samples, val, out, process, console)
+
+    if process.leads:
+        console.print(f"exporting the best checkpoint to {out / MODEL}")
+        export_model(Checkpoint.read(out / BEST), out / MODEL, console.print, int8_optional=True)
+
+
+def _load(data: Path, console: Console) -> Dataset:
+    given = read_dataset(data)
+    for kind, count in Counter(problem.kind for problem in given.problems).items():
+        first = next(problem for problem in given.problems if problem.kind == kind)
+        console.print(f"{kind}: {count}, such as {first}; `fcos check` lists them all")
+    dataset = hold_out(given)
+    if not given.splits.get("val"):
+        console.print(f"no validation split: holding out {len(dataset.splits['val'])} images")
+    if all(sample.crowd.all() for sample in dataset.splits["train"]):
+        raise DatasetError(f"{data} has no boxes to train on")
+    return dataset
+
+
+def _begin(request: Request, dataset: Dataset, process: Process) -> Checkpoint:
+    samples: Sequence[Sample] = dataset.splits["train"]
+    gpu = process.device.type == "cuda"
+    recipe = choose_recipe(len(samples), gpu, request.paper)
+    batch = request.changes.get("batch", recipe.batch)
+    recipe = replace(recipe, steps=max(recipe.steps * recipe.batch // batch, 1))
+    recipe = replace(recipe, **request.changes)
+
+    torch.manual_seed(recipe.seed)
+    model = starting_point(request.start, request.paper, dataset.labels, request.out.resolve().name)
+    order = np.random.default_rng(0).permutation(len(samples))
+    model.calibration = [str(samples[index].path.resolve()) for index in order[:CALIBRATION_PHOTOS]]
+    model.int8_backbone = not gpu and not recipe.backbone_rate
+    model.run = {"recipe": asdict(recipe), "images": len(samples), "step": 0, "history": []}
+    return model
+
+
+def _resume(request: Request, dataset: Dataset) -> Checkpoint:
+    model = Checkpoint.read(request.out / LAST)
+    trained_on = model.description.labels, model.run["images"]
+    if trained_on != (tuple(dataset.labels), len(dataset.splits["train"])):
+        raise RunError(
+            f"{request.out} was begun on other classes or images; to learn from this dataset, "
+            f"begin a new run with --from {request.out / LAST}"
+        )
+    for name, value in request.changes.items():
+        if value != (begun := model.run["recipe"][name]):
+            raise RunError(f"{request.out} was begun with {name} {begun}, which cannot change")
+    return model
