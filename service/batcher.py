@@ -15,7 +15,9 @@ from service import metrics
 from service.canvas import Placed
 from service.errors import InferenceError
 from service.query import Query
-from service.runtime import Runtime
+from service.runtime import Inputs, Runtime
+
+FAILURES_IN_A_ROW = 5
 
 log = logging.getLogger(__name__)
 
@@ -49,6 +51,7 @@ class Batcher:
         self._queue: Batch = {}
         self._running: dict[int, float] = {}  # when each busy stream began its batch
         self._alone = False  # whether the latest batch was given the whole device
+        self._failures = 0
         self._closed = False
         self._changed = threading.Condition()
         self._streams = [
@@ -71,12 +74,16 @@ class Batcher:
             self._changed.notify()
         return future
 
-    def is_healthy(self, patience: float) -> bool:
-        """Whether every stream is alive, and none has spent `patience` seconds on one batch."""
-        now = time.perf_counter()
+    def fault(self, hung_seconds: float) -> str | None:
+        """What is wrong with the streams that only a restart will cure."""
+        if not all(stream.is_alive() for stream in self._streams):
+            return "an inference thread has died"
         with self._changed:
-            hung = any(now - began > patience for began in self._running.values())
-        return not hung and all(stream.is_alive() for stream in self._streams)
+            if any(time.perf_counter() - began > hung_seconds for began in self._running.values()):
+                return f"a batch has been running for over {hung_seconds:g} seconds"
+        if self._failures >= FAILURES_IN_A_ROW:  # as after a CUDA error, which lasts
+            return f"the last {self._failures} batches failed"
+        return None
 
     def close(self, patience: float = 10) -> None:
         """Waits for running batches: an interpreter that exits under one aborts."""
@@ -125,7 +132,7 @@ class Batcher:
         jobs = batch.values()
         began = time.perf_counter()
         try:
-            inputs = {
+            inputs: Inputs = {
                 "pixels": np.stack([job.placed.pixels for job in jobs]),
                 "sizes": np.array([job.placed.size for job in jobs], np.float32),
                 "thresholds": np.array([job.query.threshold for job in jobs], np.float32),
@@ -138,10 +145,12 @@ class Batcher:
                 for job, boxes, scores, classes, count in zip(jobs, *outputs, strict=True)
             ]
         except Exception:
+            self._failures += 1
             log.exception("A batch of %d failed", len(batch))
             for future in batch:
                 future.set_exception(InferenceError("the model failed: the log has the cause"))
             return
+        self._failures = 0
         metrics.BATCH_SIZE.observe(len(batch))
         metrics.INFERENCE.observe(seconds)
         for future, rows in zip(batch, results, strict=True):

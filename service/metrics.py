@@ -10,7 +10,7 @@ SECONDS += [0.3, 0.5, 0.75, 1, 1.5, 2, 3, 5, 7.5, 10, 15, 20, 30, 60]
 
 REQUEST = Histogram(
     "fcos_request_duration_seconds",
-    "Time from a request's headers to the end of its reply.",
+    "Time from the headers of a request to those of its reply.",
     ["route", "status"],
     buckets=SECONDS,
 )

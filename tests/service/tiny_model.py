@@ -10,6 +10,7 @@ import itertools
 import re
 
 import onnx
+import pytest
 from PIL import Image, ImageDraw
 
 from service.description import Description, Preprocessing
@@ -108,3 +109,11 @@ def encoded(image, format="PNG", **options):
     file = io.BytesIO()
     image.save(file, format, **options)
     return file.getvalue()
+
+
+def assert_finds(reply, tolerance=3, **boxes):
+    """The reply has exactly the boxes that `scene` was given."""
+    assert reply.status_code == 200, reply.text
+    colours = ("red", "green", "blue")
+    found = {colours[d["class_id"]]: [*d["box"].values()] for d in reply.json()["detections"]}
+    assert found == {colour: pytest.approx(box, abs=tolerance) for colour, box in boxes.items()}
