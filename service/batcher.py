@@ -1,9 +1,11 @@
 """Gathers waiting pictures into batches, and runs them on the device's streams."""
 
+import atexit
 import logging
 import math
 import threading
 import time
+import weakref
 from concurrent.futures import Future
 from dataclasses import dataclass, field
 from itertools import islice
@@ -60,6 +62,7 @@ class Batcher:
         ]
         for stream in self._streams:
             stream.start()
+        _batchers.add(self)
 
     @property
     def depth(self) -> int:
@@ -85,12 +88,14 @@ class Batcher:
             return f"the last {self._failures} batches failed"
         return None
 
-    def close(self, patience: float = 10) -> None:
-        """Waits for running batches: an interpreter that exits under one aborts."""
+    def close(self) -> None:
+        """Ends each stream after its current batch."""
         with self._changed:
             self._closed = True
             self._changed.notify_all()
-        end = time.monotonic() + patience
+
+    def join(self, seconds: float) -> None:
+        end = time.monotonic() + seconds
         for stream in self._streams:
             stream.join(max(0, end - time.monotonic()))
 
@@ -156,3 +161,14 @@ class Batcher:
         for future, rows in zip(batch, results, strict=True):
             metrics.QUEUE_WAIT.observe(rows.queue_seconds)
             future.set_result(rows)
+
+
+_batchers: weakref.WeakSet[Batcher] = weakref.WeakSet()
+
+
+@atexit.register
+def _finish_running_batches() -> None:
+    """A batch that ends while the interpreter does aborts it. A hung one is left behind."""
+    for batcher in list(_batchers):
+        batcher.close()
+        batcher.join(seconds=5)
