@@ -166,7 +166,7 @@ def _judge(sample: Sample, found: Found) -> NDArray[np.float64]:
         crowd = sample.crowd.astype(int).tolist()
         iou = np.array(mask.iou(to_xywh(found.boxes[order]), to_xywh(sample.boxes), crowd))
         iou[classes[:, None] != sample.classes] = 0
-        on_crowd = (iou[:, sample.crowd] >= MATCH_IOU).any(1)
+        on_crowd |= (iou[:, sample.crowd] >= MATCH_IOU).any(1)
         iou[:, sample.crowd] = 0
         for row in np.flatnonzero(iou.max(1) >= MATCH_IOU):
             if iou[row, box := iou[row].argmax()] >= MATCH_IOU:

@@ -11,7 +11,7 @@ from service.images import Photo
 
 LOWEST_SCORE = 0.3
 LONG_SIDE = 800
-SMALL_PHOTO, SMALL_LONG_SIDE = 400, 640  # enlarging a small photo further shows nothing new
+SMALL_PHOTO, SMALL_LONG_SIDE = 450, 640  # enlarging a small photo further shows nothing new
 
 
 class Teacher:

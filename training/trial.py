@@ -20,8 +20,6 @@ def choose_split(dataset: Dataset, wanted: str | None) -> str:
     split = next((name for name in order if name in dataset.splits), None)
     if split is None:
         raise DatasetError(f"the dataset has no split {wanted!r}, only {', '.join(dataset.splits)}")
-    if all(sample.crowd.all() for sample in dataset.splits[split]):
-        raise DatasetError(f"the {split} split has no boxes to score against")
     return split
 
 
@@ -47,6 +45,8 @@ def detect(
     detector: Detector, samples: Sequence[Sample], matches: dict[int, int]
 ) -> Iterator[Detections]:
     """Each sample's detections, with the dataset's class indices."""
+    if all(sample.crowd.all() for sample in samples):
+        raise DatasetError("the split has no boxes to score against")
     labels = detector.description.labels
     table = np.array([matches.get(i, -1) for i in range(len(labels))])
     # Filtering in the graph keeps other classes from using up an image's 100 detections.

@@ -3,7 +3,7 @@
 import os
 import re
 import unicodedata
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path, PurePath
 
 from service.images import SUFFIXES
@@ -69,28 +69,6 @@ def fold(name: str) -> str:
     return unicodedata.normalize("NFC", name).casefold()
 
 
-def locate(written: str, bases: Iterable[Path]) -> Path | None:
-    """What a path in a config or list means here, though it was written on another machine."""
-    path = Path(written.replace("\\", "/"))
-    bases = list(bases)
-    # Roboflow writes `../train/images` for a folder beside its config, so look there first.
-    inside = Path(*(part for part in path.parts if part != ".."))
-    for option in (inside, path):
-        for base in bases:
-            if (base / option).exists():
-                return base / option
-    # Drop leading folders, but never the one that tells one split from another.
-    split = split_of(Path(*path.parts[-3:-1])) if path.suffix else split_of(Path(*path.parts[-2:]))
-    for start in range(1, len(path.parts)):
-        tail = Path(*path.parts[start:])
-        if split and not split_of(tail.parent if path.suffix else tail):
-            break
-        for base in bases:
-            if (base / tail).exists():
-                return base / tail
-    return None
-
-
 class Listings:
     """Finds files whatever the case of their names, listing each folder once."""
 
@@ -107,3 +85,22 @@ class Listings:
         names, folded = self._folders[folder]
         found = name if name in names else folded.get(fold(name))
         return folder / found if found else None
+
+    def locate(self, written: str, bases: Sequence[Path]) -> Path | None:
+        """What a path in a config or list means here, though it was written on another machine."""
+        options = (base / option for option in _readings(written) for base in bases)
+        found = (o if o.exists() else self.find(o.parent, o.name) for o in options)
+        return next(filter(None, found), None)
+
+
+def _readings(written: str) -> Iterator[Path]:
+    path = Path(written.replace("\\", "/"))
+    # Roboflow writes `../train/images` for a folder beside its config, so look there first.
+    yield Path(*(part for part in path.parts if part != ".."))
+    yield path
+    # Drop leading folders, but never the one that tells one split from another.
+    folders, name = (path.parent.parts, path.name) if path.suffix else (path.parts, "")
+    split = split_of(Path(*folders[-2:]))
+    for start in range(1, len(path.parts)):
+        if not split or split_of(Path(*folders[start:])):
+            yield Path(*folders[start:], name)

@@ -1,7 +1,6 @@
 """Pascal VOC XML: VOCdevkit, Roboflow's export, and labelImg's folder of images and XML."""
 
 from collections import defaultdict
-from os.path import commonprefix
 from pathlib import Path, PureWindowsPath
 from xml.etree import ElementTree
 
@@ -85,7 +84,7 @@ def _closeness(root: Path, file: Path, photo: Path, suffix: str) -> tuple[int, .
     """Ranks the images that share a name: splits and years reuse names, and masks do too."""
     return (
         split_in(root, photo.parent) == split_in(root, file.parent),
-        len(commonprefix([photo.parts, file.parts])),
+        len(set(photo.parents) & set(file.parents)),
         photo.parent.name == file.parent.name,
         photo.parent.name.lower() in ("jpegimages", "images"),
         photo.suffix.lower() == suffix.lower(),

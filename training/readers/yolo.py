@@ -12,7 +12,6 @@ from training.readers.draft import Box, Draft, Entry
 from training.readers.files import (
     SPLIT_WORDS,
     Listings,
-    locate,
     photos_in,
     read_lines,
     read_text,
@@ -42,7 +41,7 @@ def find_config(files: list[Path]) -> Path | None:
 
 def read_config(file: Path) -> Draft:
     config = _parse(file)
-    home = file.parent
+    home, locate = file.parent, Listings().locate
     root = config.get("path") or ""
     roots = [locate(root, [home, home / "datasets", home.parent / "datasets"])] if root else []
     bases = [base for base in (*roots, home) if base]
@@ -58,7 +57,7 @@ def read_config(file: Path) -> Draft:
     draft = Draft()
     images: dict[str, list[Path]] = defaultdict(list)
     for split, words in SPLIT_WORDS.items():
-        places = next((config[word] for word in words if config.get(word)), [])
+        places: object = next((config[word] for word in words if config.get(word)), [])
         for written in map(str, places if isinstance(places, list) else [places]):
             if place := locate(written, bases):
                 images[split] += _listed(place, bases) if place.is_file() else photos_in(place)
@@ -80,6 +79,7 @@ def read_folder(root: Path, files: list[Path]) -> Draft:
         for split, words in SPLIT_WORDS.items()
         for file in files
         if file.parent == root and file.name.lower() in [f"{word}.txt" for word in words]
+        if not re.match(r"\s*\d+\s|\s*$", read_text(file))  # the labels of a photo, train.jpg
     }
     return _read(Draft(), lists or _by_folder(root), names, keypoints=False)
 
@@ -103,7 +103,7 @@ def _parse(file: Path) -> dict[str, Any]:
 
 
 def _listed(file: Path, bases: list[Path]) -> list[Path]:
-    bases = [file.parent, *bases]
+    bases, locate = [file.parent, *bases], Listings().locate
     return [locate(line, bases) or file.parent / line for line in read_lines(file)]
 
 
