@@ -29,6 +29,7 @@ def create_app(gate: Gate) -> ASGIApp:
         title="FCOS object detection",
         version=version("fcos-detection"),
         redoc_url=None,
+        redirect_slashes=False,  # to most clients, a redirected POST is an empty reply
         generate_unique_id_function=lambda route: route.name,
         telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
     )

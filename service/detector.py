@@ -1,13 +1,11 @@
 """The detector without HTTP: a photo's bytes in, boxes in its upright pixels out."""
 
 import asyncio
-import threading
 import time
 import weakref
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -25,7 +23,7 @@ from service.runtime import Device, one_line, open_runtime
 
 QUEUE_SIZE = 128
 MAX_DECODERS = 16
-LARGE_PHOTO = 16_000_000  # pixels; larger photos are decoded one at a time, to bound memory
+LARGE_PHOTO = 16_000_000  # pixels; larger photos share one thread, which bounds their memory
 
 
 @dataclass(frozen=True)
@@ -67,8 +65,8 @@ class Detector:
         weakref.finalize(self, self.batcher.close)
         # One spare, so that a slow decode never holds up all the others.
         self._decoders = ThreadPoolExecutor(min(self.threads + 1, MAX_DECODERS), "decode")
+        self._large_decoder = ThreadPoolExecutor(1, "decode-large")
         self._decoding = 0
-        self._large = threading.Lock()
 
     @property
     def queue_depth(self) -> int:
@@ -89,7 +87,11 @@ class Detector:
         self.check_room()
         self._decoding += 1
         try:
-            return await asyncio.wrap_future(self._decoders.submit(self._decode, source))
+            run = asyncio.get_running_loop().run_in_executor
+            outcome = await run(self._decoders, self._decode_unless_large, source)
+            if isinstance(outcome, Photo):
+                return await run(self._large_decoder, self._decode, outcome)
+            return outcome
         finally:
             self._decoding -= 1
 
@@ -134,11 +136,13 @@ class Detector:
             while tasks:
                 yield loop.run_until_complete(tasks.popleft())
 
-    def _decode(self, source: bytes | Path) -> Prepared:
-        began = time.perf_counter()
+    def _decode_unless_large(self, source: bytes | Path) -> Prepared | Photo:
         photo = Photo(source, self._max_pixels)
-        with self._large if photo.width * photo.height > LARGE_PHOTO else nullcontext():
-            placed = place(photo, self.description.preprocessing)
+        return photo if photo.width * photo.height > LARGE_PHOTO else self._decode(photo)
+
+    def _decode(self, photo: Photo) -> Prepared:
+        began = time.perf_counter()
+        placed = place(photo, self.description.preprocessing)
         seconds = time.perf_counter() - began
         metrics.DECODE.observe(seconds)
         return Prepared(placed, seconds)

@@ -19,8 +19,10 @@ def gather(paths: Sequence[Path]) -> Iterator[tuple[Path, Path]]:
 
 
 def drawing_paths(photos: Sequence[tuple[Path, Path]], folder: Path) -> list[Path]:
-    """A JPEG path under `folder` for each photo. No two are alike, and none replaces a photo."""
-    originals = {photo.resolve() for photo, _ in photos}
+    """A JPEG path under `folder` for each photo. No two are alike, and none is among the photos."""
+    homes = {
+        home for photo, _ in photos for home in (photo.parent.resolve(), photo.resolve().parent)
+    }
     taken: set[str] = set()
     paths = []
     for _, name in photos:
@@ -28,8 +30,10 @@ def drawing_paths(photos: Sequence[tuple[Path, Path]], folder: Path) -> list[Pat
         while str(path).casefold() in taken:  # some file systems ignore case
             copy += 1
             path = folder / name.with_name(f"{name.stem}-{copy}.jpg")
-        if path.resolve() in originals:
-            raise SettingsError(f"a drawing would replace {path}: draw into another folder")
+        if path.resolve().parent in homes:
+            raise SettingsError(
+                f"drawings could replace the photos in {path.parent}: use another folder"
+            )
         taken.add(str(path).casefold())
         paths.append(path)
     return paths

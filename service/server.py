@@ -14,6 +14,7 @@ import uvicorn
 
 from service import host, logs
 from service.app import create_app
+from service.connection import Connection
 from service.detector import Detector
 from service.errors import SettingsError
 from service.gate import Gate
@@ -31,6 +32,7 @@ class Server(uvicorn.Server):
         super().__init__(
             uvicorn.Config(
                 create_app(gate),
+                http=Connection,
                 ws="none",
                 lifespan="off",
                 log_config=None,

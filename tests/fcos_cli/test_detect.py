@@ -56,7 +56,7 @@ def test_a_bad_photo_is_named_and_the_rest_go_on(run, tmp_path):
         (["photos", "--threshold", "nan"], "threshold must be from 0 to 1"),
         (["photos", "--max-detections", "0"], "max_detections must be"),
         (["photos", "--classes", "cat"], "unknown class 'cat'"),
-        (["photos/a.jpg", "--draw", "photos"], "would replace photos/a.jpg"),
+        (["photos/a.png", "--draw", "photos"], "could replace the photos in photos"),
     ],
 )
 def test_a_mistake_is_named(run, arguments, cause):

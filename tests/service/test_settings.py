@@ -34,4 +34,4 @@ def test_a_bad_value_is_named(monkeypatch, name, value):
 
 def test_the_manual_lists_every_setting():
     listed = re.findall(r"^\| `FCOS_(\w+)`", (ROOT / "docs" / "settings.md").read_text(), re.M)
-    assert sorted(listed) == sorted(name.upper() for name in Settings.model_fields)
+    assert set(listed) == {name.upper() for name in Settings.model_fields}

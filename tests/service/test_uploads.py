@@ -171,6 +171,12 @@ def test_a_form_may_have_a_preamble(server):
     assert_finds(server.detect(form, {"Content-Type": "multipart/form-data; boundary=b"}), **BOXES)
 
 
+def test_an_offer_of_http_2_is_ignored(server):
+    offer = {"Connection": "Upgrade, HTTP2-Settings", "Upgrade": "h2c", "HTTP2-Settings": ""}
+    for _ in range(2):  # on one connection
+        assert_finds(server.detect(PHOTO, offer), **BOXES)
+
+
 @needs("curl")
 @pytest.mark.parametrize("how", [["-F", "file=@a.bmp"], ["--data-binary", "@a.bmp"]])
 def test_curl(server, tmp_path, how):
