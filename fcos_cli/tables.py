@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 from typing import TypeVar
 
+import typer
 from rich.console import Console
 from rich.progress import track
 from rich.table import Table
@@ -23,8 +24,9 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None
     for row in rows:
         table.add_row(*(Text(_cell(value)) for value in row))
     console = Console()
-    console.print(table)
-    console.print()
+    with console.capture() as capture:
+        console.print(table)
+    typer.echo(capture.get())  # which, unlike rich, copes with an ASCII locale
 
 
 def progress(items: Iterable[T], total: int, description: str) -> Iterator[T]:

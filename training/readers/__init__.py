@@ -3,7 +3,7 @@
 import os
 from pathlib import Path
 
-from training.dataset import Dataset, DatasetError
+from training.dataset import Dataset, DatasetError, Problem
 from training.readers import coco, voc, yolo
 from training.readers.draft import Draft
 from training.readers.files import walk
@@ -25,21 +25,19 @@ def read_dataset(path: Path) -> Dataset:
             f"{path} has no labelled images in COCO JSON, YOLO or Pascal VOC format"
             + (f": {why}" if why else "")
         )
+    if "" in dataset.labels:
+        raise DatasetError(f"{path}: class {dataset.labels.index('')} has no name")
     return dataset
 
 
 def _read(path: Path) -> Draft:
     if path.is_dir():
         files = list(walk(path, SUFFIXES))
-        if config := yolo.find_config(files):
-            return yolo.read_config(config)
-        if annotations := coco.find_files(files):
-            return coco.read(path, annotations)
-        if any(file.suffix.lower() == ".xml" for file in files):
-            draft = voc.read(path, files)
-            if draft.splits or draft.problems:
-                return draft
-        return yolo.read_folder(path, files)
+        draft = _read_folder(path, files)
+        for file in files:  # what a failed export leaves, and no reader would recognise
+            if file.suffix.lower() in (".json", *yolo.CONFIG_SUFFIXES) and not file.stat().st_size:
+                draft.problems.insert(0, Problem("empty file, left out", file))
+        return draft
     if not path.exists():
         raise DatasetError(f"{path} does not exist")
     if path.suffix.lower() == ".json":
@@ -47,3 +45,15 @@ def _read(path: Path) -> Draft:
     if path.suffix.lower() in yolo.CONFIG_SUFFIXES:
         return yolo.read_config(path)
     raise DatasetError(f"{path} is not a COCO .json or a YOLO .yaml: pass the dataset's folder")
+
+
+def _read_folder(root: Path, files: list[Path]) -> Draft:
+    if config := yolo.find_config(files):
+        return yolo.read_config(config)
+    if annotations := coco.find_files(files):
+        return coco.read(root, annotations)
+    if any(file.suffix.lower() == ".xml" for file in files):
+        draft = voc.read(root, files)
+        if draft.splits or draft.problems:
+            return draft
+    return yolo.read_folder(root, files)

@@ -19,7 +19,7 @@ def find_files(files: list[Path]) -> list[Path]:
         file
         for file in files
         if file.suffix.lower() == ".json" and not file.name.startswith(OTHER_TASKS)
-        if _mentions(file, b'"images"', b'"annotations"')
+        if _looks_like_coco(file)
     ]
 
 
@@ -35,6 +35,11 @@ def read(root: Path, files: list[Path]) -> Draft:
         split = splits[file] or "train"
         try:
             coco = json.loads(file.read_bytes(), object_hook=_without_mask)
+            if not isinstance(coco, dict):
+                raise ValueError("it should be an object with images, annotations and categories")
+            if "annotations" not in coco:
+                draft.note("file with no annotations, left out", file)
+                continue
             entries = _entries(coco, file, split, listings, draft)
             categories += _ordered(coco["categories"])
         except json.JSONDecodeError as error:
@@ -62,8 +67,6 @@ def read(root: Path, files: list[Path]) -> Draft:
 
 
 def _entries(coco: Any, file: Path, split: str, listings: Listings, draft: Draft) -> list[Entry]:
-    if not isinstance(coco, dict):
-        raise ValueError("it should be an object with images, annotations and categories")
     names = [image["file_name"].replace("\\", "/") for image in coco["images"]]
     entries: dict[str, Entry] = {}
     for image, path in zip(coco["images"], _paths(names, file, split, listings), strict=True):
@@ -126,7 +129,8 @@ def _without_mask(row: dict[str, Any]) -> dict[str, Any]:
     return row
 
 
-def _mentions(file: Path, *keys: bytes) -> bool:
-    """Look for keys without parsing, so that a damaged file is still found, and then named."""
+def _looks_like_coco(file: Path) -> bool:
+    """Look for keys without parsing, so that a cut-off file is still found, and then named."""
     content = file.read_bytes().replace(b"\0", b"")  # JSON may be UTF-16
-    return all(key in content for key in keys)
+    pairs = [("images", "file_name"), ("annotations", "image_id"), ("images", "annotations")]
+    return any(all(f'"{key}"'.encode() in content for key in pair) for pair in pairs)

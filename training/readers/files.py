@@ -61,7 +61,8 @@ def read_lines(path: Path) -> list[str]:
 
 def tidy(name: object) -> str:
     """One spelling for a class name: macOS and Windows store accents differently."""
-    return unicodedata.normalize("NFC", " ".join(str(name).split()))
+    words = str("" if name is None else name).replace("\0", "").split()
+    return unicodedata.normalize("NFC", " ".join(words))
 
 
 def fold(name: str) -> str:

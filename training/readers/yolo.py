@@ -81,7 +81,10 @@ def read_folder(root: Path, files: list[Path]) -> Draft:
         if file.parent == root and file.name.lower() in [f"{word}.txt" for word in words]
         if not re.match(r"\s*\d+\s|\s*$", read_text(file))  # the labels of a photo, train.jpg
     }
-    return _read(Draft(), lists or _by_folder(root), names, keypoints=False)
+    draft = _read(Draft(), lists or _by_folder(root), names, keypoints=False)
+    if draft.labels and not names:
+        draft.note("no classes.txt or data.yaml, classes named by number", root)
+    return draft
 
 
 def _parse(file: Path) -> dict[str, Any]:
@@ -89,7 +92,7 @@ def _parse(file: Path) -> dict[str, Any]:
         return dict(re.findall(r"^\s*(\w+)[ \t]*=[ \t]*(.*?)\s*$", read_text(file), re.MULTILINE))
     try:
         # YAML forbids tabs, and its usual loader would turn the class `no` into False.
-        config = yaml.load(read_text(file).expandtabs(2), yaml.BaseLoader)
+        config = yaml.load(read_text(file).replace("\xa0", " ").expandtabs(2), yaml.BaseLoader)
     except yaml.YAMLError as error:
         raise DatasetError(f"{file} is not valid YAML: {tidy(error)}") from None
     if not isinstance(config, dict):

@@ -104,13 +104,19 @@ def test_yolo_without_names_or_with_files_missing(tmp_path):
     dataset = read_dataset(tmp_path)
     assert dataset.labels == ["2", "10"]
     assert [len(sample.boxes) for sample in dataset.splits["train"]] == [2, 0]
-    assert {p.file.name for p in dataset.problems} == {"b.jpg", "test"}
+    assert {p.file.name for p in dataset.problems} == {"b.jpg", "test", tmp_path.name}
 
 
 def test_a_photo_of_a_train_is_not_a_split(tmp_path):
     write(tmp_path / "train.jpg", jpeg())
     dataset, _ = one_image(tmp_path, "train.txt", yolo_text([GOOD]))
     assert named_boxes(dataset) == {"train": {"a": [], "train": [GOOD]}}
+
+
+def test_a_class_with_no_name_is_refused(tmp_path):
+    write(tmp_path / "data.yaml", "names:\n  0: cat\n  1:\n")
+    with pytest.raises(DatasetError, match="class 1 has no name"):
+        one_image(tmp_path, "a.txt", yolo_text([GOOD]))
 
 
 def test_a_missing_split_is_not_taken_from_another_folder(tmp_path):
