@@ -1,10 +1,10 @@
 """The entry point. Commands import their work when called, so that `--help` is quick."""
 
-import importlib
 import sys
 
 import typer
 
+from fcos_cli import check, detect, evaluate, export, label, serve, train
 from service.errors import FcosError
 
 app = typer.Typer(
@@ -14,22 +14,18 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for name, module in [("serve", "serve"), ("detect", "detect"), ("train", "train"), ("eval", "evaluate"), ("check", "check"), ("label", "label"), ("export", "export")]:
-    try:
-        app.command(name)(getattr(importlib.import_module(f"fcos_cli.{module}"), module))
-    except ModuleNotFoundError:
-        pass
+for command in (serve.serve, detect.detect, train.train, check.check, label.label, export.export):
+    app.command()(command)
+app.command("eval")(evaluate.evaluate)
 
 TRAIN_EXTRA = {"torch", "torchvision", "timm", "onnx", "onnxscript", "safetensors", "yaml"}
-TRAIN_EXTRA |= {"faster_coco_eval", "matplotlib", "transformers"}
+TRAIN_EXTRA |= {"faster_coco_eval", "matplotlib", "transformers", "huggingface_hub"}
 
 
 def main() -> None:
     try:
         app(prog_name="fcos")
-    except FcosError as error:
-        sys.exit(f"error: {error}")
-    except OSError as error:
+    except (FcosError, OSError) as error:
         sys.exit(f"error: {error}")
     except ModuleNotFoundError as error:
         if error.name not in TRAIN_EXTRA:

@@ -14,8 +14,10 @@ def nms_graph(longest_side: int) -> onnx.ModelProto:
     rows = MAX_DETECTIONS
     return onnx.parser.parse_model(f"""
     <ir_version: 10, opset_import: ["": {OPSET}]>
-    nms (float[N, K, 4] candidate_boxes, float[N, K] candidate_scores, int64[N, K] candidate_classes)
-     => (float[N, {rows}, 4] boxes, float[N, {rows}] scores, int64[N, {rows}] classes, int64[N] counts)
+    nms (float[N, K, 4] candidate_boxes, float[N, K] candidate_scores,
+         int64[N, K] candidate_classes)
+     => (float[N, {rows}, 4] boxes, float[N, {rows}] scores, int64[N, {rows}] classes,
+         int64[N] counts)
     <float nms_span = {{{longest_side + 1}}}, float nms_iou = {{{NMS_IOU}}}, float nms_zero = {{0}},
      int64[1] nms_rows = {{{rows}}}, int64[1] nms_axis1 = {{1}}, int64[1] nms_axis2 = {{2}},
      int64[2] nms_columns = {{0, 2}}, int64[3] nms_corners = {{1, 1, 4}}>
