@@ -52,7 +52,7 @@ def check(
     chosen = coverage.choose(samples)
     if len(chosen) < len(samples):
         typer.echo(f"Locations are measured on {len(chosen):,} of the {len(samples):,} images.\n")
-    shares = coverage.ambiguity_table(chosen).items()
+    shares = coverage.ambiguity_table(progress(chosen, len(chosen), "Measuring")).items()
     print_table(["ambiguous locations", "share"], ([rule, f"{v:.2%}"] for rule, v in shares))
     unlearnable = coverage.unlearnable(chosen, dataset.labels, description)
     boxes = count_boxes(chosen, len(dataset.labels)).sum()

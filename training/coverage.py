@@ -1,7 +1,7 @@
 """How well FCOS's locations cover a dataset's boxes."""
 
 import random
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import cache
 
 import torch
@@ -24,7 +24,7 @@ def choose(samples: Sequence[Sample]) -> Sequence[Sample]:
     return [samples[i] for i in sorted(random.Random(0).sample(range(len(samples)), MOST_IMAGES))]
 
 
-def ambiguity_table(samples: Sequence[Sample]) -> dict[str, float]:
+def ambiguity_table(samples: Iterable[Sample]) -> dict[str, float]:
     """The paper's table, at the paper's image size, so that the figures compare with COCO's."""
 
     def resized(sample: Sample) -> tuple[int, int, Tensor]:
@@ -53,7 +53,11 @@ def unlearnable(
         winners = set(torch.where(claims, sides.prod(1), torch.inf).argmin(1).tolist())
         for i, index in enumerate(sample.classes[~sample.crowd]):
             if i not in winners:
-                why = "smaller boxes take its locations" if claims[:, i].any() else "none in range"
+                why = (
+                    "smaller boxes take its locations"
+                    if claims[:, i].any()
+                    else "it falls between locations"
+                )
                 size = "{:.0f}x{:.0f}".format(*sides[i].tolist())
                 detail = f"{labels[index]}, {size} on the canvas: {why}"
                 problems.append(Problem("box that no location would learn", sample.path, detail))

@@ -38,7 +38,7 @@ def test_boxes_that_no_location_would_learn(check):
     # Locations sit at 4, 12, 20 and so on: none is in the first box, and the next two share one.
     _, lines = check([("gap", 5, 5, 11, 11), ("inner", 18, 18, 22, 22), ("outer", 17, 17, 23, 23)])
     assert "Boxes that no location would learn: 2 of 3" in lines
-    assert lines[-2].endswith("a.jpg (gap, 6x6 on the canvas: none in range)")
+    assert lines[-2].endswith("a.jpg (gap, 6x6 on the canvas: it falls between locations)")
     assert lines[-1].endswith("(outer, 6x6 on the canvas: smaller boxes take its locations)")
     assert "and centre sampling 0.00%" not in lines
 
