@@ -7,7 +7,7 @@ import threading
 import time
 import weakref
 from concurrent.futures import Future
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from itertools import islice
 
 import numpy as np
@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 
 from service import metrics
 from service.canvas import Placed
-from service.errors import InferenceError
+from service.errors import DeadlineError, InferenceError
 from service.query import Query
 from service.runtime import Inputs, Runtime
 
@@ -39,7 +39,8 @@ class Rows:
 class Job:
     placed: Placed
     query: Query
-    queued_at: float = field(default_factory=time.perf_counter)
+    queued_at: float
+    deadline: float
 
 
 Batch = dict[Future[Rows], Job]
@@ -54,6 +55,7 @@ class Batcher:
         self._running: dict[int, float] = {}  # when each busy stream began its batch
         self._alone = False  # whether the latest batch was given the whole device
         self._failures = 0
+        self._latest_seconds = 0.0  # what the latest batch took
         self._closed = False
         self._changed = threading.Condition()
         self._streams = [
@@ -68,12 +70,13 @@ class Batcher:
     def depth(self) -> int:
         return len(self._queue)
 
-    def submit(self, placed: Placed, query: Query) -> Future[Rows]:
+    def submit(self, placed: Placed, query: Query, seconds_left: float = math.inf) -> Future[Rows]:
         """Queues a picture. Cancelling the future takes it out again."""
         future: Future[Rows] = Future()
         future.add_done_callback(self._forget)
         with self._changed:
-            self._queue[future] = Job(placed, query)
+            now = time.perf_counter()
+            self._queue[future] = Job(placed, query, now, now + seconds_left)
             self._changed.notify()
         return future
 
@@ -110,6 +113,7 @@ class Batcher:
                 self._changed.wait_for(lambda: self._closed or self._may_start())
                 if self._closed:
                     return
+                self._drop_doomed()
                 self._alone = alone = not self._crowded()
                 batch = self._take(1 if alone else len(self._streams))
                 self._running[stream] = time.perf_counter()
@@ -117,6 +121,20 @@ class Batcher:
                     self._changed.notify()
             if batch:
                 self._run(batch, alone)
+
+    def _drop_doomed(self) -> None:
+        """Fails the oldest pictures if their results would come too late, while others wait.
+
+        Behind a queue longer than the deadline, every batch would otherwise be run in vain.
+        """
+        done_by = time.perf_counter() + 2 * self._latest_seconds
+        while len(self._queue) > 1:
+            future, job = next(iter(self._queue.items()))
+            if job.deadline > done_by:
+                return
+            del self._queue[future]
+            if future.set_running_or_notify_cancel():
+                future.set_exception(DeadlineError("the queue is too slow to meet the deadline"))
 
     def _crowded(self) -> bool:
         """Whether there is enough work for a share of the device each to beat taking turns."""
@@ -155,7 +173,7 @@ class Batcher:
             for future in batch:
                 future.set_exception(InferenceError("the model failed: the log has the cause"))
             return
-        self._failures = 0
+        self._failures, self._latest_seconds = 0, seconds
         metrics.BATCH_SIZE.observe(len(batch))
         metrics.INFERENCE.observe(seconds)
         for future, rows in zip(batch, results, strict=True):

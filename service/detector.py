@@ -1,6 +1,7 @@
 """The detector without HTTP: a photo's bytes in, boxes in its upright pixels out."""
 
 import asyncio
+import math
 import time
 import weakref
 from collections import deque
@@ -95,9 +96,11 @@ class Detector:
         finally:
             self._decoding -= 1
 
-    async def infer(self, prepared: Prepared, query: Query) -> Detections:
+    async def infer(
+        self, prepared: Prepared, query: Query, seconds_left: float = math.inf
+    ) -> Detections:
         placed, keep = prepared.placed, slice(query.max_detections)
-        rows = await asyncio.wrap_future(self.batcher.submit(placed, query))
+        rows = await asyncio.wrap_future(self.batcher.submit(placed, query, seconds_left))
         limits = np.array(placed.original * 2, np.float32)
         boxes = rows.boxes[keep] * (limits / np.array(placed.size * 2, np.float32))
         seconds = {

@@ -72,16 +72,16 @@ class Gate:
                 self.authorize(request, body.text(key_field))
             claim.photo, query = interpret(body)
             del body  # the claim alone holds the bytes, so that releasing it frees them
-            found = await self._while_wanted(request, self._work(claim, query), deadline)
+            found = await self._while_wanted(request, self._work(claim, query, deadline), deadline)
         for class_id in found.classes.tolist():
             metrics.DETECTIONS.labels(self.detector.description.labels[class_id]).inc()
         request.state.stage_seconds = found.seconds
         return found
 
-    async def _work(self, claim: Claim, query: Query) -> Detections:
+    async def _work(self, claim: Claim, query: Query, deadline: float) -> Detections:
         prepared = await self.detector.prepare(claim.photo)
         self._uploads.release(claim)  # only the canvas waits in the queue
-        return await self.detector.infer(prepared, query)
+        return await self.detector.infer(prepared, query, _until(deadline))
 
     async def _while_wanted(self, request: Request, work: Awaitable[T], deadline: float) -> T:
         """Awaits the work, and cancels it if the caller hangs up or the deadline passes."""
@@ -90,7 +90,7 @@ class Gate:
         try:
             done, _ = await asyncio.wait(
                 (task, hang_up),
-                timeout=deadline - asyncio.get_running_loop().time(),
+                timeout=_until(deadline),
                 return_when=asyncio.FIRST_COMPLETED,
             )
         finally:
@@ -101,6 +101,10 @@ class Gate:
         if done:
             raise HungUpError("the caller hung up")
         raise DeadlineError(f"no result within {self.settings.deadline_seconds:g} seconds")
+
+
+def _until(deadline: float) -> float:
+    return deadline - asyncio.get_running_loop().time()
 
 
 def _digest(key: bytes) -> bytes:

@@ -2,6 +2,7 @@
 
 import sys
 import threading
+import time
 from dataclasses import replace
 
 import pytest
@@ -9,7 +10,7 @@ import pytest
 from service.batcher import Batcher
 from service.canvas import place
 from service.description import Description
-from service.errors import InferenceError
+from service.errors import DeadlineError, InferenceError
 from service.images import Photo
 from service.query import Query
 from service.runtime import CpuRuntime
@@ -30,9 +31,10 @@ class Held(CpuRuntime):
         self.go.wait(PATIENCE)
         return super().run(inputs, alone)
 
-    def submit(self, size, **changes):
+    def submit(self, size, seconds_left=PATIENCE, **changes):
         placed = place(Photo(encoded(scene(size))), self.description.preprocessing)
-        return self.batcher.submit(placed, replace(Query.checked(self.description), **changes))
+        query = replace(Query.checked(self.description), **changes)
+        return self.batcher.submit(placed, query, seconds_left)
 
     def occupy(self):
         future = self.submit(WIDE)
@@ -68,6 +70,15 @@ def test_a_cancelled_picture_leaves_the_queue_and_never_runs(tiny_model):
     assert held.submit(TALL).cancel()
     assert held.batcher.depth == 0
     assert held.finish([running, held.submit(WIDE)]) == [None, None]
+    assert [sizes for sizes, _ in held.batches] == [[WIDE], [WIDE]]
+
+
+def test_a_picture_that_would_finish_too_late_gives_way(tiny_model):
+    held = Held(tiny_model, threads=1)
+    held.occupy()
+    time.sleep(0.2)  # so a batch is known to take longer than the next picture has left
+    errors = held.finish([held.submit(TALL, seconds_left=0.2), held.submit(WIDE)])
+    assert [type(error) for error in errors] == [DeadlineError, type(None)]
     assert [sizes for sizes, _ in held.batches] == [[WIDE], [WIDE]]
 
 
