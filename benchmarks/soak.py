@@ -159,7 +159,7 @@ class Soak:
         print(f"capacity: {capacity:.1f} photos/s; resident before the load: {idle:.0f} MB")
         self.outcomes.clear()
         # The margin keeps the random arrivals from averaging just under the mark.
-        offered, served = await self.overload(1.05 * OVERLOAD * capacity, seconds)
+        offered, served = await self.overload(1.1 * OVERLOAD * capacity, seconds)
         print("outcomes:", dict(sorted(self.outcomes.items())))
         quarter = max(1, len(self.resident) // 4)
         early = statistics.median(self.resident[quarter : 2 * quarter])

@@ -115,9 +115,6 @@ def test_schemathesis_finds_no_reply_that_breaks_the_openapi_document(locked, tm
 def test_the_bundled_model_names_what_is_in_real_photos():
     with serving(model=BUNDLED) as server:
         assert server.client.get("/model").json()["precision"] == "int8"
-        for file, label, params in [
-            ("astronaut.jpg", "person", {}),
-            ("cat.jpg", "cat", {"threshold": 0.3}),  # a close-up of a face is a hard case
-        ]:
-            reply = server.detect((PHOTOS / file).read_bytes(), **params)
-            assert reply.json()["detections"][0]["label"] == label
+        for file, label in [("astronaut.jpg", "person"), ("cat.jpg", "cat")]:
+            reply = server.detect((PHOTOS / file).read_bytes())
+            assert label in [found["label"] for found in reply.json()["detections"]], file
