@@ -1,6 +1,6 @@
 global:
   scrape_interval: 5s
-  evaluation_interval: 15s
+  evaluation_interval: 5s
 
 rule_files:
   - alerts.yml

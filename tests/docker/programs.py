@@ -39,10 +39,11 @@ def free_port():
         return listener.getsockname()[1]
 
 
-def wait_for(condition, seconds=120):
+def wait_for(condition, process=None, seconds=90):
     """The first true result of a condition, which may fail to connect until then."""
     deadline = time.monotonic() + seconds
     while time.monotonic() < deadline:
+        assert not process or process.poll() is None, f"{process.args[0]} has stopped"
         with contextlib.suppress(httpx.TransportError):
             if result := condition():
                 return result

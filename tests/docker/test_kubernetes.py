@@ -61,7 +61,7 @@ def kubectl(tmp_path_factory):
         httpx.Client(verify=False, headers={"Authorization": f"Bearer {token}"}) as client,
     ):
         try:
-            wait_for(lambda: client.get(f"{server}/readyz").is_success)
+            wait_for(lambda: client.get(f"{server}/readyz").is_success, process)
             yield kubectl
         finally:
             process.kill()  # its graceful shutdown takes seconds

@@ -17,7 +17,7 @@ spec:
       # A Service named fcos would otherwise set FCOS_PORT to tcp://..., and start-up would fail.
       enableServiceLinks: false
       automountServiceAccountToken: false
-      terminationGracePeriodSeconds: 60
+      terminationGracePeriodSeconds: 80 # the drain, then a request's deadline
       securityContext:
         runAsNonRoot: true
         seccompProfile:
@@ -35,6 +35,10 @@ spec:
           ports:
             - name: http
               containerPort: 8000
+          env:
+            # Requests keep arriving until every node has heard that the pod is going.
+            - name: FCOS_DRAIN_SECONDS
+              value: "10"
           envFrom:
             - secretRef:
                 name: fcos
@@ -59,19 +63,8 @@ spec:
             httpGet: {path: /healthz, port: http}
             periodSeconds: 10
             timeoutSeconds: 5
-          lifecycle:
-            # Requests keep arriving until every node has heard that the pod is going.
-            preStop:
-              sleep:
-                seconds: 10
           securityContext:
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true
             capabilities:
               drop: [ALL]
-          volumeMounts:
-            - name: tmp
-              mountPath: /tmp
-      volumes:
-        - name: tmp
-          emptyDir: {}
