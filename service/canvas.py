@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
+from PIL.Image import Image
 
 from service.description import Preprocessing, Size
 from service.images import Photo
@@ -17,10 +18,20 @@ class Placed:
 
 
 def place(photo: Photo, preprocessing: Preprocessing) -> Placed:
-    width, height = preprocessing.canvas_for(photo.width, photo.height)
-    scale = min(width / photo.width, height / photo.height)
-    size = max(1, round(photo.width * scale)), max(1, round(photo.height * scale))
-    pixels = np.empty((height, width, 3), np.uint8)
-    pixels[size[1] :] = pixels[:, size[0] :] = preprocessing.fill
-    pixels[: size[1], : size[0]] = np.asarray(photo.decode(size))
-    return Placed(pixels, size, (photo.width, photo.height))
+    original = photo.width, photo.height
+    canvas = preprocessing.canvas_for(*original)
+    size = fitted(original, canvas)
+    return Placed(padded(photo.decode(size), canvas, preprocessing), size, original)
+
+
+def fitted(size: Size, frame: Size) -> Size:
+    """The largest size of this shape that the frame holds."""
+    scale = min(frame[0] / size[0], frame[1] / size[1])
+    return max(1, round(size[0] * scale)), max(1, round(size[1] * scale))
+
+
+def padded(picture: Image, canvas: Size, preprocessing: Preprocessing) -> NDArray[np.uint8]:
+    pixels = np.empty((canvas[1], canvas[0], 3), np.uint8)
+    pixels[picture.height :] = pixels[:, picture.width :] = preprocessing.fill
+    pixels[: picture.height, : picture.width] = np.asarray(picture)
+    return pixels
