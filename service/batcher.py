@@ -16,8 +16,9 @@ from numpy.typing import NDArray
 from service import metrics
 from service.canvas import Placed
 from service.errors import DeadlineError, InferenceError
+from service.graph import Inputs
 from service.query import Query
-from service.runtime import Inputs, Runtime
+from service.runtime import Runtime
 
 FAILURES_IN_A_ROW = 5
 

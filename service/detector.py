@@ -18,9 +18,10 @@ from service.batcher import Batcher
 from service.canvas import Placed, place
 from service.description import BUNDLED, Description, Precision
 from service.errors import FcosError, ModelError, QueueFullError
+from service.graph import one_line
 from service.images import MAX_PIXELS, Photo
 from service.query import DEFAULT_DETECTIONS, Query
-from service.runtime import Device, one_line, open_runtime
+from service.runtime import Device, open_runtime
 
 QUEUE_SIZE = 128
 MAX_DECODERS = 16

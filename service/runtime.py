@@ -1,28 +1,21 @@
-"""The graph on a device: ONNX Runtime sessions, and the choice between a CPU and CUDA."""
+"""The graph on a CPU, and the choice between a CPU and CUDA."""
 
-import contextlib
-import io
 import logging
 import threading
-from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Literal, Protocol
 
-import numpy as np
-import onnxruntime as ort
 from numpy.typing import NDArray
 
 from service import host
-from service.description import Description, Precision, Size
+from service.cuda import CudaRuntime
+from service.description import Description, Precision
 from service.errors import DeviceError, ModelError
+from service.graph import OUTPUTS, Inputs, blank_inputs, open_session
 
 Device = Literal["auto", "cpu", "cuda"]
-Inputs = Mapping[str, NDArray[Any]]
-OUTPUTS = ["boxes", "scores", "classes", "counts"]
-CUDA = "CUDAExecutionProvider"
 
 log = logging.getLogger(__name__)
-ort.set_default_logger_severity(4)  # its errors also arrive as exceptions, which are reported
 
 
 class Runtime(Protocol):
@@ -54,72 +47,20 @@ class CpuRuntime:
         self._description = description
         self._graph = folder / f"{self.precision}.onnx"
         # By thread count. The one-thread session is opened when needed: one photo never needs it.
-        self._sessions = {threads: self._open(threads)}
+        self._sessions = {threads: open_session(self._graph, threads)}
         self._opening = threading.Lock()
 
     def run(self, inputs: Inputs, alone: bool) -> list[NDArray[Any]]:
         threads = self.streams if alone else 1
         with self._opening:
             if threads not in self._sessions:
-                self._sessions[threads] = self._open(threads)
+                self._sessions[threads] = open_session(self._graph, threads)
         return list(self._sessions[threads].run(OUTPUTS, inputs))
 
     def warm_up(self) -> None:
         canvases = self._description.preprocessing.all_canvases
         self.run(blank_inputs(self._description, canvases[0]), alone=True)
         self.run(blank_inputs(self._description, canvases[-1]), alone=False)
-
-    def _open(self, threads: int) -> ort.InferenceSession:
-        options = ort.SessionOptions()
-        options.intra_op_num_threads = threads
-        # A pattern is one more large block in the arena for every canvas and batch size.
-        options.enable_mem_pattern = False
-        options.add_session_config_entry("session.force_spinning_stop", "1")
-        try:
-            return ort.InferenceSession(
-                self._graph, options, ["CPUExecutionProvider"], enable_fallback=False
-            )
-        except Exception as error:  # ONNX Runtime's errors share no base class
-            raise ModelError(f"{self._graph} cannot be loaded: {one_line(error)}") from None
-
-
-class CudaRuntime:
-    device: Literal["cpu", "cuda"] = "cuda"
-    streams = 1
-    max_batch = 16
-
-    def __init__(self, folder: Path, description: Description, precision: Precision | None) -> None:
-        self.precision = _choose(description, precision, ("float16", "float32", "int8"))
-        self._description = description
-        options = ort.SessionOptions()
-        options.intra_op_num_threads = 1
-        try:
-            if CUDA not in ort.get_available_providers():
-                raise RuntimeError("this build of ONNX Runtime has no CUDA provider")
-            with contextlib.redirect_stdout(io.StringIO()):  # it prints each library it misses
-                ort.preload_dlls()
-            self._session = ort.InferenceSession(
-                folder / f"{self.precision}.onnx",
-                options,
-                [(CUDA, {"cudnn_conv_algo_search": "HEURISTIC"})],
-                enable_fallback=False,
-            )
-            if CUDA not in self._session.get_providers():
-                raise RuntimeError("the CUDA libraries did not load")
-            # cuDNN is loaded by the first convolution, so only a run shows that it is there.
-            self.run(blank_inputs(description, description.preprocessing.canvases[0]), alone=True)
-        except Exception as error:
-            raise DeviceError(
-                "CUDA cannot be used: install NVIDIA's driver and the CUDA libraries "
-                f"(pip install 'onnxruntime-gpu[cuda,cudnn]'). The cause: {one_line(error)}"
-            ) from None
-
-    def run(self, inputs: Inputs, alone: bool) -> list[NDArray[Any]]:
-        return list(self._session.run(OUTPUTS, inputs))
-
-    def warm_up(self) -> None:
-        for canvas in self._description.preprocessing.all_canvases:
-            self.run(blank_inputs(self._description, canvas), alone=True)
 
 
 def open_runtime(
@@ -131,25 +72,13 @@ def open_runtime(
 ) -> Runtime:
     if device == "cuda" or (device == "auto" and host.has_nvidia_gpu()):
         try:
-            return CudaRuntime(folder, description, precision)
+            chosen = _choose(description, precision, ("float16", "float32", "int8"))
+            return CudaRuntime(folder, description, chosen)
         except DeviceError as error:
             if device == "cuda":
                 raise
             log.warning("There is a GPU, but the CPU will do the work. %s", error)
     return CpuRuntime(folder, description, precision, threads)
-
-
-def blank_inputs(description: Description, canvas: Size) -> Inputs:
-    return {
-        "pixels": np.zeros((1, canvas[1], canvas[0], 3), np.uint8),
-        "sizes": np.array([canvas], np.float32),
-        "thresholds": np.array([description.threshold], np.float32),
-        "class_mask": np.ones((1, len(description.labels)), np.bool_),
-    }
-
-
-def one_line(error: Exception) -> str:
-    return " ".join(str(error).split())
 
 
 def _choose(
