@@ -21,6 +21,9 @@ def detect(
         list[str] | None, Option(help="Labels to keep, comma-separated or repeated.")
     ] = None,
     max_detections: Annotated[int, Option(help="For each photo, 1 to 300.")] = 100,
+    tile: Annotated[
+        bool, Option("--tile", help="Search large photos in tiles too, for small objects. Slower.")
+    ] = False,
     device: Annotated[Literal["auto", "cpu", "cuda"], Option(envvar="FCOS_DEVICE")] = "auto",
 ) -> None:
     """Print what is in photos, as one JSON line each.
@@ -40,9 +43,8 @@ def detect(
     drawings = files.drawing_paths(named, draw) if draw else []
     detector = Detector(model or BUNDLED, device)
     failed = False
-    for n, found in enumerate(
-        detector.detect_many(paths, threshold, classes or (), max_detections)
-    ):
+    results = detector.detect_many(paths, threshold, classes or (), max_detections, tile)
+    for n, found in enumerate(results):
         if isinstance(found, FcosError):
             print(f"error: {str(paths[n])!r}: {found}", file=sys.stderr)
             failed = True
@@ -50,6 +52,6 @@ def detect(
         print(json.dumps({"file": str(paths[n]), **reply(found, detector.description)}), flush=True)
         if draw:
             drawings[n].parent.mkdir(parents=True, exist_ok=True)
-            picture = drawing.draw(Photo(paths[n]), found, detector.description.labels)
-            picture.save(drawings[n], quality=90)
+            file = drawing.drawn_file(Photo(paths[n]), found, detector.description.labels)
+            drawings[n].write_bytes(file)
     raise Exit(int(failed))

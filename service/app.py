@@ -8,12 +8,12 @@ from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse
 from starlette.types import ASGIApp
 
-from service import status
+from service import pages, status
 from service.errors import FcosError, RequestError
 from service.gate import KEY_SCHEMES, Gate
 from service.lingering import lingering
 from service.observing import observing
-from service.protocols import native
+from service.protocols import deepstack, hugging_face, native
 from service.refusals import refuse
 
 
@@ -28,13 +28,15 @@ def create_app(gate: Gate) -> ASGIApp:
     app = Api(
         title="FCOS object detection",
         version=version("fcos-detection"),
+        docs_url=None,  # FastAPI's own page loads its files from a CDN
         redoc_url=None,
         redirect_slashes=False,  # to most clients, a redirected POST is an empty reply
         generate_unique_id_function=lambda route: route.name,
         telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
     )
-    for module in (native, status):
+    for module in (native, deepstack, hugging_face, status):
         app.include_router(module.routes(gate))
+    pages.add_to(app)
 
     @app.exception_handler(FcosError)
     async def refused(request: Request, error: FcosError) -> Response:

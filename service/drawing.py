@@ -1,7 +1,9 @@
 """Draws detections on their photo."""
 
 import colorsys
+import io
 from collections.abc import Sequence
+from typing import Any
 
 from PIL import Image, ImageDraw, ImageFont
 
@@ -9,6 +11,18 @@ from service.detector import Detections
 from service.images import Photo
 
 LONGEST_SIDE = 2048  # enough for a screen, and a phone photo gets there by a reduced decode
+ENCODINGS: dict[str, dict[str, Any]] = {
+    "image/jpeg": {"format": "JPEG", "quality": 90},
+    "image/png": {"format": "PNG", "compress_level": 1},
+}
+
+
+def drawn_file(
+    photo: Photo, found: Detections, labels: Sequence[str], media_type: str = "image/jpeg"
+) -> bytes:
+    file = io.BytesIO()
+    draw(photo, found, labels).save(file, **ENCODINGS[media_type])
+    return file.getvalue()
 
 
 def draw(photo: Photo, found: Detections, labels: Sequence[str]) -> Image.Image:

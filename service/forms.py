@@ -4,7 +4,7 @@ import io
 import math
 import re
 from dataclasses import dataclass
-from typing import Self, cast
+from typing import Any, Self, cast
 
 from python_multipart.exceptions import FormParserError
 from python_multipart.multipart import Field, File, FormParser, parse_options_header
@@ -15,6 +15,7 @@ IMAGE_FIELDS = ("file", "image")
 MAX_FIELDS = 32
 FIRST_BOUNDARY = re.compile(rb"--([ -~]{1,200})\r\ncontent-", re.IGNORECASE)
 IN_MEMORY = {"MAX_MEMORY_FILE_SIZE": math.inf, "MAX_FIELD_SIZE": math.inf}
+FILE_SCHEMA = {"type": "string", "format": "binary"}
 
 
 @dataclass(frozen=True)
@@ -45,6 +46,12 @@ class Body:
             names = ", ".join(repr(name[:40]) for name, _ in self.fields) or "none"
             raise RequestError(f"the form needs a field 'file' or 'image'; it has: {names}")
         return images[0]
+
+
+def form_schema(image_field: str, **others: dict[str, Any]) -> dict[str, Any]:
+    """A form, for the OpenAPI document."""
+    properties = {image_field: FILE_SCHEMA, **others}
+    return {"type": "object", "properties": properties, "required": [image_field]}
 
 
 def _fields(data: bytes, boundary: bytes) -> list[tuple[str, bytes]]:

@@ -4,11 +4,11 @@ import asyncio
 import hashlib
 import hmac
 from collections.abc import Awaitable, Callable
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from starlette.requests import Request
 
-from service import metrics
+from service import drawing, metrics
 from service.detector import Detections, Detector
 from service.errors import DeadlineError, HungUpError, UnauthorizedError
 from service.forms import Body
@@ -23,6 +23,11 @@ KEY_SCHEMES = {
     "bearer": {"type": "http", "scheme": "bearer"},
     "header": {"type": "apiKey", "in": "header", "name": "X-API-Key"},
 }
+
+
+class Served(NamedTuple):
+    found: Detections
+    drawing: bytes | None
 
 
 class Gate:
@@ -53,9 +58,16 @@ class Gate:
             )
 
     async def detect(
-        self, request: Request, interpret: Interpret, key_field: str | None = None
-    ) -> Detections:
-        """Serves one request. `key_field` names a form field that may carry the API key."""
+        self,
+        request: Request,
+        interpret: Interpret,
+        key_field: str | None = None,
+        draw_as: str | None = None,
+    ) -> Served:
+        """Serves one request.
+
+        `key_field` names a form field that may carry the API key. `draw_as` is a media type.
+        """
         deadline = asyncio.get_running_loop().time() + self.settings.deadline_seconds
         if not key_field:
             self.authorize(request)
@@ -72,16 +84,28 @@ class Gate:
                 self.authorize(request, body.text(key_field))
             claim.photo, query = interpret(body)
             del body  # the claim alone holds the bytes, so that releasing it frees them
-            found = await self._while_wanted(request, self._work(claim, query, deadline), deadline)
-        for class_id in found.classes.tolist():
+            work = self._work(claim, query, deadline, draw_as)
+            served = await self._while_wanted(request, work, deadline)
+        for class_id in served.found.classes.tolist():
             metrics.DETECTIONS.labels(self.detector.description.labels[class_id]).inc()
-        request.state.stage_seconds = found.seconds
-        return found
+        request.state.stage_seconds = served.found.seconds
+        return served
 
-    async def _work(self, claim: Claim, query: Query, deadline: float) -> Detections:
-        prepared = await self.detector.prepare(claim.photo)
-        self._uploads.release(claim)  # only the canvas waits in the queue
-        return await self.detector.infer(prepared, query, _until(deadline))
+    async def _work(
+        self, claim: Claim, query: Query, deadline: float, draw_as: str | None
+    ) -> Served:
+        prepared = await self.detector.prepare(claim.photo, query.tile)
+        if not draw_as:  # a photo that is to be drawn on goes on counting as an upload
+            self._uploads.release(claim)
+        found = await self.detector.infer(prepared, query, _until(deadline))
+        if not draw_as:
+            return Served(found, None)
+        del prepared  # its place in the queue is another's by now
+        labels = self.detector.description.labels
+        file = await self.detector.with_photo(
+            claim.photo, lambda photo: drawing.drawn_file(photo, found, labels, draw_as)
+        )
+        return Served(found, file)
 
     async def _while_wanted(self, request: Request, work: Awaitable[T], deadline: float) -> T:
         """Awaits the work, and cancels it if the caller hangs up or the deadline passes."""

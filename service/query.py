@@ -19,6 +19,7 @@ class Query:
     threshold: float
     class_mask: NDArray[np.bool_]  # (classes,)
     max_detections: int
+    tile: bool = False
 
     @classmethod
     def checked(
@@ -27,6 +28,7 @@ class Query:
         threshold: float | None = None,
         classes: Sequence[str] = (),
         max_detections: int = DEFAULT_DETECTIONS,
+        tile: bool = False,
     ) -> Self:
         if threshold is None:
             threshold = description.threshold
@@ -36,7 +38,7 @@ class Query:
             raise RequestError(
                 f"max_detections must be from 1 to {MAX_DETECTIONS}, not {max_detections}"
             )
-        return cls(threshold, _class_mask(description.labels, classes), max_detections)
+        return cls(threshold, _class_mask(description.labels, classes), max_detections, tile)
 
 
 def _class_mask(labels: Sequence[str], classes: Sequence[str]) -> NDArray[np.bool_]:

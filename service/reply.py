@@ -1,4 +1,6 @@
-"""A result as JSON, for `/detect` and `fcos detect` alike."""
+"""A result as JSON, for the protocols and `fcos detect` alike."""
+
+from collections.abc import Iterator
 
 from typing_extensions import TypedDict  # pydantic reads typing's own only from Python 3.12
 
@@ -52,3 +54,12 @@ def reply(found: Detections, description: Description) -> Reply:
             for class_id, score, (x1, y1, x2, y2) in rows
         ],
     }
+
+
+def whole_pixel_rows(
+    found: Detections, description: Description
+) -> Iterator[tuple[str, float, list[int]]]:
+    """Each label, score and box of the reply, for protocols whose coordinates are integers."""
+    detections = reply(found, description)["detections"]
+    for row, box in zip(detections, found.boxes.round().astype(int).tolist(), strict=True):
+        yield row["label"], row["score"], box

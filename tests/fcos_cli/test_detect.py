@@ -80,3 +80,10 @@ def test_a_large_turned_photo_is_drawn_upright_with_its_box_in_place(run, tmp_pa
         blue = np.asarray(drawing)[800, :, 2]
     outline = np.flatnonzero(blue > 165)  # the outline is light blue; the scene has none
     assert [outline.min(), outline.max()] == pytest.approx([512, 1024], abs=3)
+
+
+def test_tiles_find_a_speck_in_a_large_photo(run, tmp_path):
+    scene((512, 384), red=(301, 201, 303, 203)).save(tmp_path / "large.png")
+    assert json.loads(run("large.png").stdout)["detections"] == []
+    [found] = json.loads(run("large.png", "--tile").stdout)["detections"]
+    assert found["box"] == {"x1": 301, "y1": 201, "x2": 303, "y2": 203}
