@@ -20,6 +20,7 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
+from benchmarks.inputs import twelve_megapixels
 from service.description import BUNDLED
 from tests.conftest import PHOTOS
 from tests.service.live import Server, serving
@@ -190,14 +191,6 @@ class Soak:
                 "answers afterwards, and logged no exception",
             ),
         ]
-
-
-def twelve_megapixels(file: Path) -> bytes:
-    """With grain, which gives it the 3 to 4 MB of a phone's photo."""
-    smooth = np.asarray(Image.open(file).convert("RGB").resize((4032, 3024)), np.int16)
-    grain = np.random.default_rng(0).integers(-8, 9, (3024, 4032, 1), np.int16)
-    grainy = (smooth + grain).clip(0, 255).astype(np.uint8)
-    return encoded(Image.fromarray(grainy), "JPEG", quality=90)
 
 
 def request_head(line: str, length: int) -> bytes:
