@@ -30,8 +30,8 @@ class EncoderLayer(nn.Module):
         self.final_layer_norm = nn.LayerNorm(WIDTH)
 
     def _heads(self, name: str, cells: Tensor) -> Tensor:
-        projected: Tensor = self.self_attn[name](cells)
-        return projected.unflatten(2, (HEADS, WIDTH // HEADS)).transpose(1, 2)
+        heads: Tensor = self.self_attn[name](cells).unflatten(2, (HEADS, WIDTH // HEADS))
+        return heads.transpose(1, 2)
 
     def forward(self, cells: Tensor, position: Tensor) -> tuple[Tensor, Tensor]:
         """(N, L, D) cells -> the same, and the attention (N, A, L, L)."""
@@ -73,5 +73,5 @@ class Context(nn.Module):
             cells, attention = layer(cells, position)
             reaches.append((attention.transpose(1, 2) @ offsets).flatten(2))  # (N, L, A * 4)
         reach = (1 + torch.cat(reaches, 2)).log() - 1  # about as large as the cells' values
-        encoded = torch.cat([cells, reach], 2)
-        return encoded.transpose(1, 2).unflatten(2, projected.shape[2:])
+        encoded = torch.cat([cells, reach], 2).transpose(1, 2)
+        return torch.unflatten(encoded, 2, projected.shape[2:])

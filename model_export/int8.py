@@ -16,6 +16,7 @@ from onnx import TensorProto, helper
 
 from model_export.builder import Builder
 from model_export.floats import float32_graph
+from model_export.reference import Feed
 from model_export.sessions import cpu_session
 from model_export.tracing import Layer, Traced, consumers
 from model_export.weights import Weights, int8_steps
@@ -51,7 +52,7 @@ def _plan(traced: Traced) -> Plan:
     return Plan(layers, held)
 
 
-def calibrate(traced: Traced, weights: Weights, feeds: Iterable[dict[str, NDArray]]) -> Ranges:
+def calibrate(traced: Traced, weights: Weights, feeds: Iterable[Feed]) -> Ranges:
     """Each activation's range, less its outliers, averaged over the feeds."""
     plan = _plan(traced)
     read = (node.input[0] for node in traced.model.graph.node if node.output[0] in plan.layers)
@@ -101,7 +102,7 @@ def _operands(builder: Builder, layer: Layer, input_step: np.float32) -> list[st
     kernel, steps = layer.parameter, builder.factor(layer)
     if builder.weights[kernel].dtype != np.int8:
         own_steps = int8_steps(builder.weights[kernel])
-        whole = builder.add("Round", builder.scaled_kernel(layer, 1 / own_steps))
+        whole = builder.add("Round", builder.scaled_kernel(layer, np.reciprocal(own_steps)))
         kernel, steps = builder.add("Cast", whole, to=TensorProto.INT8), steps * own_steps
 
     def dequantised(integers: str, steps: NDArray[np.float32], dtype: type, axis: int) -> str:

@@ -51,7 +51,9 @@ def rate_at(step: int, recipe: Recipe) -> float:
 class Optimizers:
     def __init__(self, network: FCOS, recipe: Recipe) -> None:
         self.recipe = recipe
-        self.names = {p: name for name, p in network.named_parameters() if p.requires_grad}
+        self.names: dict[Tensor, str] = {
+            p: name for name, p in network.named_parameters() if p.requires_grad
+        }
         rate = recipe.learning_rate
         self.parts: list[torch.optim.Optimizer]
         if recipe.optimizer == "sgd":
@@ -65,7 +67,10 @@ class Optimizers:
                     hidden.append(parameter)
                 else:
                     rest.append(parameter)
-            groups = [{"params": rest}, {"params": backbone, "lr": rate * recipe.backbone_rate}]
+            groups: list[dict[str, Any]] = [
+                {"params": rest},
+                {"params": backbone, "lr": rate * recipe.backbone_rate},
+            ]
             self.parts = [Muon(hidden, rate), torch.optim.AdamW(groups, rate, weight_decay=0)]
         self.rates = [(group, group["lr"]) for part in self.parts for group in part.param_groups]
 

@@ -18,7 +18,7 @@ class Recipe:
     mosaic: float = 0.0  # the share of samples that are 2x2 mosaics
     flip: bool = True
     rare_share: float = 0.03  # a class in a smaller share of the images is drawn more often
-    centerness_beta: float = 0.0
+    centerness_beta: float = 0.0  # 2 measured no better
     seed: int = 0
 
 
@@ -31,5 +31,5 @@ def choose_recipe(images: int, gpu: bool, paper: bool) -> Recipe:
         samples = min(max(60 * images, 10_000), 2_000_000)
         return Recipe(samples // batch, batch, "muon", 2e-3, 0.01, (0.6, 1.6), mosaic=0.4)
     batch = 16 if large else 8
-    samples = min(max(round(150 * math.sqrt(images)), 800), 30_000)
+    samples = min(max(round(180 * math.sqrt(images)), 800), 30_000)
     return Recipe(samples // batch, batch, mosaic=0.4 if large else 0.0)

@@ -90,9 +90,9 @@ def _load(data: Path, console: Console) -> Dataset:
     given = read_dataset(data)
     for kind, count in Counter(problem.kind for problem in given.problems).items():
         first = next(problem for problem in given.problems if problem.kind == kind)
-        console.print(f"{kind}: {count}, such as {first}; `fcos check` lists them all")
+        console.print(f"{kind}: {count}, such as {str(first)!r}; `fcos check` lists them all")
     dataset = hold_out(given)
-    if not given.splits.get("val"):
+    if dataset is not given:
         console.print(f"no validation split: holding out {len(dataset.splits['val'])} images")
     if all(sample.crowd.all() for sample in dataset.splits["train"]):
         raise DatasetError(f"{data} has no boxes to train on")

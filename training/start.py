@@ -37,6 +37,7 @@ def starting_point(source: str | None, paper: bool, labels: list[str], name: str
 def _from_timm(name: str, architecture: Architecture, class_count: int) -> FCOS:
     try:
         published = timm.get_pretrained_cfg(name, allow_unregistered=False)
+        assert published is not None
         architecture = replace(
             architecture,
             backbone=name,

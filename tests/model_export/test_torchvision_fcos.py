@@ -16,7 +16,7 @@ from service.images import Photo
 from tests.conftest import PHOTOS
 
 NAMES = PUBLISHED.meta["categories"]
-# Small, to be quick. Their sides are not multiples of 64, where torchvision's grid is at its oddest.
+# Small, to be quick. Their sides are not multiples of 64, where torchvision's grid is oddest.
 CANVASES = {"cat": (288, 160), "astronaut": (160, 160), "coffee": (160, 224)}
 LABELS = {"cat": "cat", "astronaut": "person", "coffee": "cup"}
 
