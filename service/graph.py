@@ -25,7 +25,10 @@ def open_session(
     options.intra_op_num_threads = threads
     # A pattern is one more large block in the arena for every canvas and batch size.
     options.enable_mem_pattern = False
+    # A short spin bridges the gap between two operators. A long one starves a busy machine.
+    options.add_session_config_entry("session.intra_op.spin_duration_us", "100")
     options.add_session_config_entry("session.force_spinning_stop", "1")
+    options.add_session_config_entry("session.dynamic_block_base", "4")  # evens out threads' shares
     try:
         return ort.InferenceSession(
             graph, options, [(provider, provider_options)], enable_fallback=False
