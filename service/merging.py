@@ -10,7 +10,7 @@ hull.
 
 import heapq
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -24,8 +24,10 @@ from service.tiles import Grid
 FAINTEST = 0.05  # the threshold for each view
 SAME_OBJECT = 0.5  # IoU
 MARGIN, MARGIN_SHARE = 4, 0.05  # a side this near a border is cut: pixels, plus a share of the box
-SMALL = 32  # pixels on the canvas; below this, the tiles know better than the whole view
-DOUBT = 0.6  # scales the score of a side that is cut, or that the whole view saw too small
+SMALL, LARGE = 32, 96  # COCO's object sizes, here in pixels of the whole view's canvas
+INSIDE = 0.7  # the share of a part's area that lies in the large object
+RIVAL = 0.8  # the share of a part's score that the large object needs, to claim it
+DOUBT = 0.6  # scales the score of a side that is cut, and of a view that is a poor judge
 OUTWARD = np.array([-1, -1, 1, 1], np.float32)
 
 Floats = NDArray[np.floating[Any]]
@@ -72,14 +74,26 @@ def _gather(results: Sequence[Rows], grid: Grid, whole_size: Size) -> Sightings:
     boxes = np.concatenate([rows.boxes for rows in results])
     scores = np.concatenate([rows.scores for rows in results])
     classes = np.concatenate([rows.classes for rows in results])
-    scores[(views == 0) & (_area(boxes * OUTWARD) < SMALL**2)] *= DOUBT
-
-    boxes[views == 0] *= np.tile(np.divide(grid.size, whole_size), 2)
+    zoom = np.divide(grid.size, whole_size)
+    boxes[views == 0] *= np.tile(zoom, 2)
     boxes = (boxes + np.tile(grid.regions[views, :2], 2)) * OUTWARD
     regions = grid.regions[views] * OUTWARD
     inner = regions != grid.regions[0] * OUTWARD  # the photo's own edges cut nothing
     margins = MARGIN + MARGIN_SHARE * np.tile(boxes[:, :2] + boxes[:, 2:], 2)
-    return Sightings(boxes, regions, inner & (regions - boxes < margins), scores, classes, views)
+    seen = Sightings(boxes, regions, inner & (regions - boxes < margins), scores, classes, views)
+    return replace(seen, scores=scores * np.where(_misjudged(seen, zoom.prod()), DOUBT, 1))
+
+
+def _misjudged(seen: Sightings, area_zoom: float) -> NDArray[np.bool_]:
+    """The whole view is a poor judge of small objects, and a tile of large ones and their parts."""
+    areas, whole = _area(seen.boxes), seen.views == 0
+    large = areas > LARGE**2 * area_zoom
+    poor: NDArray[np.bool_] = np.where(whole, areas < SMALL**2 * area_zoom, large)
+    for n in np.flatnonzero(whole & large):
+        claimed = (seen.classes == seen.classes[n]) & (RIVAL * seen.scores < seen.scores[n])
+        parts = np.flatnonzero(claimed & ~whole)
+        poor[parts] |= _area(np.minimum(seen.boxes[parts], seen.boxes[n])) > INSIDE * areas[parts]
+    return poor
 
 
 def _objects(seen: Sightings) -> Iterator[tuple[list[int], Floats]]:
@@ -105,7 +119,8 @@ def _objects(seen: Sightings) -> Iterator[tuple[list[int], Floats]]:
 
 def _joined(seen: Sightings, members: list[int]) -> Floats:
     boxes = seen.boxes[members]
-    weights = ~seen.cut[members] * seen.scores[members, None] ** 2
+    # By area too, so that a fragment can't drag in the box of a view that saw it all.
+    weights = ~seen.cut[members] * (seen.scores[members] ** 2 * _area(boxes))[:, None]
     total = weights.sum(0)
     box: Floats = np.divide((weights * boxes).sum(0), total, out=boxes.max(0), where=total > 0)
     return box

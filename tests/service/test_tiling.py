@@ -71,7 +71,8 @@ def test_an_object_of_any_size_in_any_place_is_found_once_and_whole(views):
         box = np.hstack([corner, corner + size])
         boxes, scores, _ = merged(sighted([box], [0.9], [1], views))
         assert boxes.tolist() == [pytest.approx(box, abs=0.1)]
-        assert scores == pytest.approx([0.9])
+        if views is None or size.prod() < 300**2:  # a large one needs the whole view's word
+            assert scores == pytest.approx([0.9])
 
 
 def test_neighbours_and_objects_inside_others_stay_apart():
@@ -86,6 +87,15 @@ def test_neighbours_and_objects_inside_others_stay_apart():
 def test_a_piece_that_no_other_view_completes_is_doubted():
     _, scores, _ = merged(sighted([(400, 100, 700, 200)], [0.9], [0], views=[1]))
     assert scores == pytest.approx([0.9 * DOUBT])
+
+
+def test_a_part_of_a_close_up_does_not_pass_for_another_object():
+    person, hand = (100, 100, 1500, 1400), (150, 150, 260, 260)
+    results = sighted([person], [0.8], [0])
+    results[1] = sighted([hand], [0.7], [0])[1]
+    assert merged(results, 0.5)[0].tolist() == [pytest.approx(person, abs=0.1)]
+    results[1] = sighted([hand], [0.7], [1])[1]
+    assert merged(results, 0.5)[2].tolist() == [0, 1]
 
 
 def test_the_threshold_and_the_limit_only_shorten_the_list():
