@@ -25,8 +25,8 @@ def per_channel(values: NDArray[np.float32], kernel: NDArray[np.generic]) -> NDA
 
 
 def int8_steps(kernel: NDArray[np.generic]) -> NDArray[np.float32]:
-    largest: NDArray[np.float32] = np.abs(kernel.astype(np.float32)).reshape(len(kernel), -1).max(1)
-    return np.divide(largest.clip(1e-12), INT8_LIMIT, dtype=np.float32)
+    largest = np.abs(kernel.astype(np.float32)).reshape(len(kernel), -1).max(1)
+    return np.asarray(largest.clip(1e-12) / INT8_LIMIT, np.float32)
 
 
 def pack(module: nn.Module, backbone: DTypeLike, predictor: DTypeLike) -> Weights:

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from typing import Any
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from fcos.network import FCOS
 from training.recipe import Recipe
@@ -26,7 +26,7 @@ def orthogonalised(matrix: Tensor) -> Tensor:
 class Muon(torch.optim.Optimizer):
     """PyTorch's own takes no convolution kernels, and needs bfloat16, which many CPUs lack."""
 
-    def __init__(self, kernels: Iterable[nn.Parameter], lr: float) -> None:
+    def __init__(self, kernels: Iterable[Tensor], lr: float) -> None:
         super().__init__(kernels, {"lr": lr})
 
     def step(self, closure: Any = None) -> Any:
