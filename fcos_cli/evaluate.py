@@ -41,7 +41,7 @@ def evaluate(
     samples = dataset.splits[split]
     detector = Detector(model or BUNDLED, device, precision)
     description = detector.description
-    matches = trial.match_labels(description.labels, dataset.labels)
+    matches = trial.common_labels(description.labels, dataset.labels)
     verify_images(samples)
     if results:
         results.parent.mkdir(parents=True, exist_ok=True)

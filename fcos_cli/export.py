@@ -24,6 +24,8 @@ def export(
         raise BadParameter("--weights goes with `torchvision`")
     if threshold is not None and not 0 <= threshold <= 1:
         raise BadParameter("--threshold is from 0 to 1")
+    if source != "torchvision" and Path(source).is_dir():
+        raise BadParameter(f"{source} is a folder: give a checkpoint, such as best.safetensors")
     from model_export.checkpoint import Checkpoint
     from model_export.folder import check_destination, choose_calibration, export_model
     from model_export.torchvision_fcos import import_torchvision

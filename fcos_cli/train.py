@@ -26,6 +26,8 @@ def train(
     overwrite: Annotated[bool, Option("--overwrite", help="Replace the run in OUT.")] = False,
 ) -> None:
     """Train on a dataset, and export the best checkpoint."""
+    from torch import OutOfMemoryError
+
     from training import run
 
     given = {"steps": steps, "batch": batch, "seed": seed, "flip": None if flip else False}
@@ -34,5 +36,9 @@ def train(
     try:
         run.train(request)
     except KeyboardInterrupt:
-        echo("stopped; the same command with --resume goes on", err=True)
+        echo("stopped; --resume goes on from the last checkpoint", err=True)
         raise Exit(130) from None
+    except OutOfMemoryError:
+        raise run.RunError(
+            "the GPU is out of memory: use a smaller --batch, with --overwrite"
+        ) from None

@@ -15,6 +15,7 @@ from fcos.network import FCOS
 from model_export.weights import read_weights, unpack
 from service.description import Description, Preprocessing
 from service.errors import ModelError
+from service.graph import one_line
 
 FORMAT = 1
 
@@ -87,5 +88,5 @@ class Checkpoint:
         except FileNotFoundError as error:
             raise ModelError(f"cannot read {path}: {error}") from None
         except (SafetensorError, KeyError, ValueError, RuntimeError) as error:
-            cause = str(error).splitlines()[0]
+            cause = one_line(error)[:200]
             raise ModelError(f"{path} is damaged or was not written by fcos: {cause}") from None

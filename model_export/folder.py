@@ -1,4 +1,4 @@
-"""Writing a model folder. It appears whole and checked, or not at all."""
+"""Writing a model folder. It can be served only once it is whole and checked."""
 
 import shutil
 import tempfile
@@ -15,13 +15,13 @@ from model_export.checkpoint import Checkpoint
 from model_export.floats import float16_graph, float32_graph
 from model_export.int8 import calibrate, int8_graph
 from model_export.nms import CANDIDATES, nms_graph, with_nms
-from model_export.reference import Reference, feed
+from model_export.reference import Reference, feed, place_file
 from model_export.tracing import trace
 from model_export.verification import ExportError, check_pictures, verify
 from model_export.weights import pack, positions, unpack, write_weights
-from service.canvas import Placed, place
+from service.canvas import Placed
 from service.description import FILE, Precision
-from service.images import Photo, find_photos
+from service.images import find_photos
 
 T = TypeVar("T")
 CALIBRATION_PHOTOS = 24
@@ -35,7 +35,7 @@ def spread(items: Sequence[T], most: int) -> list[T]:
 
 
 def check_destination(out: Path, overwrite: bool) -> None:
-    if (out / FILE).exists():
+    if (out / FILE).exists() or (out / CONSTANTS).exists():
         if not overwrite:
             raise ExportError(f"{out} holds a model: replace it with --overwrite")
     elif out.is_file() or (out.exists() and any(out.iterdir())):
@@ -55,7 +55,7 @@ def choose_calibration(model: Checkpoint, folder: Path | None) -> list[str]:
 
 
 def calibration_pictures(model: Checkpoint) -> list[Placed]:
-    return [place(Photo(Path(p)), model.description.preprocessing) for p in model.calibration]
+    return [place_file(Path(path), model.description.preprocessing) for path in model.calibration]
 
 
 def export_model(
@@ -73,7 +73,9 @@ def export_model(
     traced = trace(reference, example, CANDIDATES)
 
     kernels = np.float16 if calibration else np.float32
-    weights = pack(reference, np.int8 if calibration and model.int8_backbone else kernels, kernels)
+    weights = pack(
+        reference, traced, np.int8 if calibration and model.int8_backbone else kernels, kernels
+    )
     # What is stored is what PyTorch is compared on; `fcos eval` shows what the rounding cost.
     reference.load_state_dict(unpack(weights))
     networks: dict[Precision, onnx.ModelProto] = {
@@ -107,7 +109,7 @@ def export_model(
         out.mkdir(exist_ok=True)
         for stale in (FILE, "int8.onnx"):
             (out / stale).unlink(missing_ok=True)
-        for path in sorted(folder.iterdir(), key=lambda path: path.name == FILE):
+        for path in sorted(folder.iterdir(), key=lambda p: (p.name == FILE, p.name != CONSTANTS)):
             shutil.move(path, out / path.name)
     say(f"wrote {out}: {', '.join(networks)}; default threshold {description.threshold}")
 

@@ -1,6 +1,7 @@
 """The detector in PyTorch, up to NMS: what is traced, and what each graph is checked against."""
 
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,10 @@ from torch import Tensor, nn
 
 from fcos.decoding import Boxes, candidates
 from fcos.network import FCOS
-from service.canvas import Placed
+from service.canvas import Placed, place
+from service.description import Preprocessing
+from service.errors import naming
+from service.images import Photo
 
 Feed = dict[str, NDArray[Any]]
 
@@ -25,6 +29,11 @@ class Reference(nn.Module):
         predictions = self.predictor(self.backbone(pixels))
         per_level = self.predictor.architecture.torchvision
         return candidates(predictions, sizes, thresholds, class_mask, per_level)
+
+
+def place_file(path: Path, preprocessing: Preprocessing) -> Placed:
+    with naming(path):
+        return place(Photo(path), preprocessing)
 
 
 def feed(pictures: Sequence[Placed], class_count: int, threshold: float = 0.0) -> Feed:

@@ -15,6 +15,7 @@ from fcos.network import FCOS
 from model_export.canvases import PAPER_CANVASES
 from model_export.checkpoint import Checkpoint, describe
 from service.errors import ModelError
+from service.graph import one_line
 
 PUBLISHED = FCOS_ResNet50_FPN_Weights.COCO_V1
 UNUSED = ("__background__", "N/A")  # among COCO's 91 slots
@@ -70,7 +71,7 @@ def import_torchvision(path: Path | None = None) -> Checkpoint:
         ones = {key: value for key, value in network.state_dict().items() if ".scales." in key}
         network.load_state_dict(state | ones)
     except (pickle.UnpicklingError, EOFError, AttributeError, LookupError, RuntimeError) as error:
-        cause = str(error).partition("\n")[0][:200]
+        cause = one_line(error)[:200]
         raise ModelError(f"{path} does not hold fcos_resnet50_fpn's weights: {cause}") from None
     labels = [names[slot] for slot in slots]
     description = describe("torchvision-fcos-r50", labels, PAPER_CANVASES, network.architecture)

@@ -36,11 +36,6 @@ class Traced:
     layers: dict[str, Layer]  # by the name of the node's output
 
 
-def layer_parameters(module: nn.Module) -> list[str]:
-    kinds = (nn.Conv2d, nn.Linear)
-    return [f"{name}.weight" for name, part in module.named_modules() if isinstance(part, kinds)]
-
-
 def consumers(graph: onnx.GraphProto) -> dict[str, list[NodeProto]]:
     readers = defaultdict(list)
     for node in graph.node:
@@ -70,7 +65,10 @@ def trace(module: nn.Module, inputs: dict[str, Tensor], outputs: Sequence[str]) 
 
     # As inputs, the kernels keep their names: the optimiser can fold nothing into them.
     graph = program.model.graph
-    kernels = set(layer_parameters(module)) & set(graph.initializers)
+    layers = (
+        name for name, part in module.named_modules() if isinstance(part, nn.Conv2d | nn.Linear)
+    )
+    kernels = {f"{name}.weight" for name in layers} & set(graph.initializers)
     for name in sorted(kernels):
         value = graph.initializers.pop(name)
         value.const_value = None

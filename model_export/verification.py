@@ -83,7 +83,8 @@ class Expected:
             got.scores >= scores[:, None] - tolerance.score
         )
         cut_off = got.scores[-1] if len(got.scores) == MAX_DETECTIONS else self.least
-        return torch.cat([predicted.any(1), listed.any(1) | (scores < cut_off + tolerance.score)])
+        excused = (scores < cut_off + tolerance.score) & (len(got.scores) > 0)
+        return torch.cat([predicted.any(1), listed.any(1) | excused])
 
 
 def verify(
@@ -103,7 +104,7 @@ def verify(
                 got = Boxes(*(field[position, : counts[position]] for field in rows))
                 agreed.append(expected[index].agreement(got, TOLERANCES[precision]))
         share = torch.cat(agreed).float().mean()
-        if share < TOLERANCES[precision].share:
+        if not share >= TOLERANCES[precision].share:  # with no box to compare, it is NaN
             message = f"the {precision} graph differs from PyTorch: only {share:.0%} of boxes agree"
             failures[precision] = ExportError(message)
     return failures

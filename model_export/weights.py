@@ -10,7 +10,7 @@ from numpy.typing import DTypeLike, NDArray
 from safetensors.numpy import load_file, save_file
 from torch import nn
 
-from model_export.tracing import layer_parameters
+from model_export.tracing import Traced
 
 # Seven bits: without VNNI, x86 adds two 8-bit products in 16 bits, which a full range overflows.
 INT8_LIMIT = 64
@@ -29,10 +29,10 @@ def int8_steps(kernel: NDArray[np.generic]) -> NDArray[np.float32]:
     return np.asarray(largest.clip(1e-12) / INT8_LIMIT, np.float32)
 
 
-def pack(module: nn.Module, backbone: DTypeLike, predictor: DTypeLike) -> Weights:
+def pack(module: nn.Module, traced: Traced, backbone: DTypeLike, predictor: DTypeLike) -> Weights:
     """The module's state, with each part's kernels in the given type."""
     weights = {name: t.cpu().contiguous().numpy() for name, t in module.state_dict().items()}
-    for name in layer_parameters(module):
+    for name in {layer.parameter for layer in traced.layers.values()}:
         dtype = backbone if name.startswith("backbone.") else predictor
         if dtype == np.int8:
             weights[name + STEP] = steps = int8_steps(weights[name])

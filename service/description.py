@@ -21,7 +21,9 @@ class Preprocessing(BaseModel, frozen=True):
     """How a picture becomes the network's input: scaled to fit a canvas, top left, then padded."""
 
     canvases: tuple[Size, ...] = Field(min_length=1)
-    small_canvas: Size | None = Field(default=None, description="For pictures that fit in it as they are.")
+    small_canvas: Size | None = Field(
+        default=None, description="For pictures that fit in it as they are."
+    )
     fill: tuple[int, int, int] = Field(description="The padding colour.")
 
     def canvas_for(self, width: int, height: int) -> Size:

@@ -1,5 +1,9 @@
 """Faults that a user can put right. Each message is one line that names the cause."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+from os import PathLike
+
 
 class FcosError(Exception):
     """The command line prints these without a traceback."""
@@ -55,3 +59,12 @@ class DeadlineError(FcosError):
 
 class InferenceError(FcosError):
     """The model failed on a batch."""
+
+
+@contextmanager
+def naming(file: PathLike[str]) -> Iterator[None]:
+    """Adds the file's name to a picture's error, for callers that read many."""
+    try:
+        yield
+    except ImageError as error:
+        raise ImageError(f"{file}: {error}") from None

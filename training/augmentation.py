@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from fcos.targets import Truth
 from service.description import Size
+from service.errors import naming
 from service.images import Photo
 from training.dataset import Sample
 from training.recipe import Recipe
@@ -20,7 +21,8 @@ def _paste(
 ) -> Truth:
     """Scales the picture and copies a random window of it to the region's top left."""
     size = np.maximum(np.rint(np.multiply((sample.width, sample.height), scale)), 1).astype(int)
-    pixels = np.asarray(Photo(sample.path).decode((int(size[0]), int(size[1]))))
+    with naming(sample.path):
+        pixels = np.asarray(Photo(sample.path).decode((int(size[0]), int(size[1]))))
     boxes = sample.boxes * np.tile(size / (sample.width, sample.height), 2)
     if flip and rng.random() < 0.5:
         pixels = pixels[:, ::-1]

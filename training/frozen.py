@@ -34,7 +34,7 @@ class Int8Backbone:
         example = torch.tensor(np.stack([calibration[0].pixels] * 2))
         outputs = [f"features{index}" for index in range(len(network.backbone.channels))]
         traced = trace(module, {"pixels": example}, outputs)
-        weights = pack(module, np.int8, np.float32)
+        weights = pack(module, traced, np.int8, np.float32)
         ranges = calibrate(traced, weights, ({"pixels": p.pixels[None]} for p in calibration))
         self._session = cpu_session(int8_graph(traced, weights, ranges))
 

@@ -49,7 +49,9 @@ class Learner:
         self.bfloat16 = has_bfloat16(self.device)
 
     def _forward(self, module: nn.Module, pixels: Tensor) -> Predictions:
-        inputs = self.int8(pixels) if self.int8 else pixels.to(self.device, non_blocking=True)
+        inputs: Tensor | list[Tensor] = pixels.to(self.device, non_blocking=True)
+        if self.int8:  # on a GPU too, if the run began on a CPU
+            inputs = [level.to(self.device) for level in self.int8(pixels)]
         with torch.autocast(self.device.type, torch.bfloat16, self.bfloat16):
             predictions: Predictions = module(inputs)
         return predictions

@@ -15,7 +15,7 @@ from service.host import usable_cpus
 from training.batches import Batches
 from training.dataset import Sample
 from training.learner import Learner
-from training.pictures import draw_pictures
+from training.pictures import CURVES, draw_pictures
 from training.plots import plot_history
 from training.processes import Process
 from training.validation import validate
@@ -59,11 +59,12 @@ def run_steps(
         state["history"].append({"step": state["step"], "ap": ap, "ap50": ap50})
         console.print(f"step {state['step']}: validation AP {ap:.3f}, AP50 {ap50:.3f}")
         if best:
-            threshold = round(scores.best_threshold, 3)
-            model.description = model.description.model_copy(update={"threshold": threshold})
+            metrics = {"validation_ap": round(ap, 4), "validation_ap50": round(ap50, 4)}
+            learned = {"threshold": round(scores.best_threshold, 3), "metrics": metrics}
+            model.description = model.description.model_copy(update=learned)
             save(BEST)
         if process.leads:
-            plot_history(state["history"], out / "curves.png")
+            plot_history(state["history"], out / CURVES)
             if best:
                 draw_pictures(out, model.description, scores, val, seen)
 

@@ -29,6 +29,10 @@ class Process:
     def share(self) -> slice:
         return slice(self.rank, None, self.count)
 
+    def wait(self) -> None:
+        if self.count > 1:
+            distributed.barrier()
+
     def gather(self, mine: list[T]) -> list[T]:
         """Puts the results for each process's `share` of a list back in the list's order."""
         if self.count == 1:
@@ -45,6 +49,8 @@ def joined(device: str) -> Iterator[Process]:
     chosen = torch.device("cpu")
     if device != "cpu" and torch.cuda.is_available():
         chosen = torch.device("cuda", int(os.environ.get("LOCAL_RANK", 0)))
+        if chosen.index >= (gpus := torch.cuda.device_count()):
+            raise FcosError(f"there are more processes than this machine's {gpus} GPUs")
         torch.cuda.set_device(chosen)
         torch.backends.cudnn.benchmark = True  # there are only a few canvases
     if not distributed.is_torchelastic_launched():

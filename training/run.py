@@ -1,6 +1,5 @@
 """A training run, from a dataset to a folder with checkpoints, pictures and a servable model."""
 
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
@@ -11,18 +10,27 @@ import torch
 from rich.console import Console
 
 from model_export.checkpoint import Checkpoint
-from model_export.folder import CALIBRATION_PHOTOS, calibration_pictures, export_model, spread
+from model_export.folder import (
+    CALIBRATION_PHOTOS,
+    calibration_pictures,
+    check_destination,
+    export_model,
+    spread,
+)
+from service.description import FILE
 from service.errors import FcosError
-from training.check import verify_images
+from training.check import by_kind, verify_images
 from training.dataset import Dataset, DatasetError, Sample, hold_out
 from training.learner import Learner
 from training.loop import BEST, LAST, run_steps
+from training.pictures import PICTURES
 from training.processes import Process, joined
 from training.readers import read_dataset
 from training.recipe import Recipe, choose_recipe
 from training.start import starting_point
 
 MODEL = "model"
+MOST_SCORES = 16_000  # classes times images in a batch, which the memory of the loss follows
 MOST_VALIDATED = {"cpu": 200, "cuda": 5000}
 
 
@@ -44,6 +52,9 @@ class Request:
 
 def train(request: Request) -> None:
     out = request.out
+    if request.resume and request.overwrite:
+        raise RunError("give --resume or --overwrite, not both")
+    check_destination(out / MODEL, overwrite=True)
     taken = any((out / name).exists() for name in (LAST, BEST, MODEL))
     if taken and not (request.resume or request.overwrite):
         raise RunError(f"{out} holds a run: go on with --resume, or replace it with --overwrite")
@@ -64,10 +75,14 @@ def train(request: Request) -> None:
         recipe = Recipe(**model.run["recipe"])
         if recipe.batch < process.count:
             raise RunError(f"a batch of {recipe.batch} is too small for {process.count} processes")
+        order = np.random.default_rng(0).permutation(len(samples))[:CALIBRATION_PHOTOS]
+        model.calibration = [str(samples[index].path.resolve()) for index in order]
+        process.wait()  # until every process has read what it needs from the folder
         if process.leads and not resumed:
             out.mkdir(parents=True, exist_ok=True)
+            for name in (BEST, f"{MODEL}/{FILE}", *PICTURES):  # of a run that this one replaces
+                (out / name).unlink(missing_ok=True)
             model.write(out / LAST)
-            (out / BEST).unlink(missing_ok=True)
 
         if model.run["step"] < recipe.steps:
             console.print(
@@ -83,19 +98,22 @@ def train(request: Request) -> None:
 
     if process.leads:
         console.print(f"exporting the best checkpoint to {out / MODEL}")
-        export_model(Checkpoint.read(out / BEST), out / MODEL, console.print, int8_optional=True)
+        best = replace(Checkpoint.read(out / BEST), calibration=model.calibration)
+        export_model(best, out / MODEL, console.print, int8_optional=True)
 
 
 def _load(data: Path, console: Console) -> Dataset:
     given = read_dataset(data)
-    for kind, count in Counter(problem.kind for problem in given.problems).items():
-        first = next(problem for problem in given.problems if problem.kind == kind)
-        console.print(f"{kind}: {count}, such as {str(first)!r}; `fcos check` lists them all")
+    for kind, problems in by_kind(given.problems).items():
+        first = str(problems[0])
+        console.print(f"{kind}: {len(problems)}, such as {first!r}; `fcos check` lists them all")
     dataset = hold_out(given)
     if dataset is not given:
         console.print(f"no validation split: holding out {len(dataset.splits['val'])} images")
     if all(sample.crowd.all() for sample in dataset.splits["train"]):
         raise DatasetError(f"{data} has no boxes to train on")
+    if all(sample.crowd.all() for sample in dataset.splits["val"]):
+        raise DatasetError(f"{data} has no boxes in its validation images")
     return dataset
 
 
@@ -103,16 +121,19 @@ def _begin(request: Request, dataset: Dataset, process: Process) -> Checkpoint:
     samples: Sequence[Sample] = dataset.splits["train"]
     gpu = process.device.type == "cuda"
     recipe = choose_recipe(len(samples), gpu, request.paper)
-    batch = request.changes.get("batch", recipe.batch)
-    recipe = replace(recipe, steps=max(recipe.steps * recipe.batch // batch, 1))
+    batch = request.changes.get(
+        "batch", max(min(recipe.batch, MOST_SCORES // len(dataset.labels)), process.count)
+    )
+    recipe = replace(recipe, batch=batch, steps=max(recipe.steps * recipe.batch // batch, 1))
     recipe = replace(recipe, **request.changes)
 
     torch.manual_seed(recipe.seed)
     model = starting_point(request.start, request.paper, dataset.labels, request.out.resolve().name)
-    order = np.random.default_rng(0).permutation(len(samples))
-    model.calibration = [str(samples[index].path.resolve()) for index in order[:CALIBRATION_PHOTOS]]
-    model.int8_backbone = not gpu and not recipe.backbone_rate
+    # Other families, such as MobileNet, lose too much as INT8 for a head to learn from them.
+    resnet = "resnet" in model.network.architecture.backbone
+    model.int8_backbone = resnet and not gpu and not recipe.backbone_rate
     model.run = {"recipe": asdict(recipe), "images": len(samples), "step": 0, "history": []}
+    model.run |= {"start": request.start, "paper": request.paper}
     return model
 
 
@@ -124,7 +145,8 @@ def _resume(request: Request, dataset: Dataset) -> Checkpoint:
             f"{request.out} was begun on other classes or images; to learn from this dataset, "
             f"begin a new run with --from {request.out / LAST}"
         )
-    for name, value in request.changes.items():
-        if value != (begun := model.run["recipe"][name]):
+    given = {"start": request.start, "paper": request.paper}
+    for name, value in ({k: v for k, v in given.items() if v} | request.changes).items():
+        if value != (begun := (model.run | model.run["recipe"])[name]):
             raise RunError(f"{request.out} was begun with {name} {begun}, which cannot change")
     return model

@@ -13,6 +13,8 @@ from model_export.checkpoint import Checkpoint, describe
 from model_export.detr import load_detr
 from service.description import BUNDLED
 from service.errors import ModelError
+from service.graph import one_line
+from training.trial import match_labels
 
 PAPER_START = "timm:resnet50.tv_in1k"
 PER_CLASS = ("predictor.head.classes.", "predictor.head.shortcuts.")
@@ -45,22 +47,24 @@ def _from_timm(name: str, architecture: Architecture, class_count: int) -> FCOS:
             mean=published.mean,
             deviation=published.std,
         )
-        return FCOS(class_count, architecture, pretrained=True)
-    except (RuntimeError, ValueError, OSError) as error:
-        raise ModelError(f"cannot use the backbone {name}: {str(error).splitlines()[0]}") from None
+        network = FCOS(class_count, architecture, pretrained=True).eval()
+        with torch.no_grad():  # some take only the size that they were trained at
+            network(torch.zeros(1, 160, 192, 3, dtype=torch.uint8))
+        return network
+    except (AssertionError, RuntimeError, ValueError, OSError) as error:
+        raise ModelError(f"cannot use the backbone {name}: {one_line(error)[:200]}") from None
 
 
 def _with_classes(earlier: Checkpoint, labels: list[str]) -> FCOS:
     """Classes that the earlier network knows by name keep what it learned of them."""
     network = FCOS(len(labels), earlier.network.architecture)
-    known = {label.casefold(): index for index, label in enumerate(earlier.description.labels)}
+    known = match_labels(earlier.description.labels, labels)
     state = network.state_dict()
     with torch.no_grad():
         for name, learned in earlier.network.state_dict().items():
             if not name.startswith(PER_CLASS):
                 state[name].copy_(learned)
                 continue
-            for index, label in enumerate(labels):
-                if label.casefold() in known:
-                    state[name][index] = learned[known[label.casefold()]]
+            for theirs, ours in known.items():
+                state[name][ours] = learned[theirs]
     return network

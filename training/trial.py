@@ -32,8 +32,11 @@ def match_labels(model: Sequence[str], dataset: Sequence[str]) -> dict[int, int]
     exact = {label: i for i, label in enumerate(dataset)}
     loose = {plain(label): i for label, i in exact.items() if label not in model}
     found = {i: exact.get(label, loose.get(plain(label))) for i, label in enumerate(model)}
-    matches = {i: index for i, index in found.items() if index is not None}
-    if not matches:
+    return {i: index for i, index in found.items() if index is not None}
+
+
+def common_labels(model: Sequence[str], dataset: Sequence[str]) -> dict[int, int]:
+    if not (matches := match_labels(model, dataset)):
         raise DatasetError(
             f"the model and the dataset have no class in common: the model has {_some(model)}, "
             f"and the dataset has {_some(dataset)}"

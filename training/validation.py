@@ -8,10 +8,8 @@ import torch
 from numpy.typing import NDArray
 
 from fcos.decoding import candidates, suppress
-from model_export.reference import feed
-from service.canvas import place
+from model_export.reference import feed, place_file
 from service.description import Description
-from service.images import Photo
 from training.dataset import Sample
 from training.evaluation import SCORING_THRESHOLD, Scores, score
 from training.learner import Learner
@@ -26,7 +24,7 @@ class Seen(NamedTuple):
 
 
 def look_at(sample: Sample, learner: Learner, description: Description) -> Seen:
-    placed = place(Photo(sample.path), description.preprocessing)
+    placed = place_file(sample.path, description.preprocessing)
     inputs = feed([placed], len(description.labels), SCORING_THRESHOLD)
     pixels, *filters = (torch.from_numpy(array) for array in inputs.values())
     predictions = learner.predict(pixels)

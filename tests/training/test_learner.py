@@ -9,6 +9,7 @@ import torch
 from rich.console import Console
 
 from model_export.checkpoint import Checkpoint
+from service.errors import FcosError
 from tests.conftest import ROOT
 from tests.training.shapes import small_checkpoint, write_shapes
 from training.batches import Batches
@@ -86,6 +87,11 @@ def test_known_classes_keep_what_was_learned(tmp_path):
     earlier.write(tmp_path / "earlier")
     model = starting_point(str(tmp_path / "earlier"), False, ["Dog", "fox", "cat"], "pets")
     assert model.network.predictor.head.classes.bias.tolist() == [2, -6, 1]
+
+
+def test_a_backbone_that_cannot_be_had_is_named():
+    with pytest.raises(FcosError, match="cannot use the backbone no_such_net"):
+        starting_point("timm:no_such_net", False, ["cat"], "pets")
 
 
 if __name__ == "__main__":

@@ -80,7 +80,12 @@ def test_a_killed_run_resumes_to_the_same_end(work, run):
 
 @pytest.mark.parametrize(
     ("options", "message"),
-    [({}, "--resume"), ({"resume": True, "changes": {"steps": 5}}, "begun with steps 90")],
+    [
+        ({}, "--resume"),
+        ({"resume": True, "overwrite": True}, "not both"),
+        ({"resume": True, "changes": {"steps": 5}}, "begun with steps 90"),
+        ({"resume": True, "start": "detr"}, "begun with start start.safetensors"),
+    ],
 )
 def test_a_run_is_not_overwritten_unasked(work, run, options, message):
     before = (run / "last.safetensors").read_bytes()
@@ -100,6 +105,19 @@ def test_a_cut_off_image_is_named_before_training(tmp_path):
     with pytest.raises(FcosError, match=r"7\.png"):
         train(Request(tmp_path / "data", tmp_path / "run", device="cpu"))
     assert not (tmp_path / "run").exists()
+
+
+def test_a_replaced_run_leaves_nothing_of_the_old_one_to_serve(work, run, tmp_path, monkeypatch):
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr("training.run.Learner", interrupt)
+    out = shutil.copytree(run, tmp_path / "copy")
+    with pytest.raises(KeyboardInterrupt):
+        train(Request(work / "data", out, str(out / "model"), device="cpu", overwrite=True))
+    assert {path.name for path in out.iterdir()} == {"last.safetensors", "model"}
+    with pytest.raises(FcosError, match="not a model folder"):
+        Detector(out / "model")
 
 
 @pytest.fixture(scope="module")
