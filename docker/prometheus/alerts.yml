@@ -4,7 +4,7 @@ groups:
       - alert: FcosSlow
         expr: |
           histogram_quantile(0.95, sum by (le) (
-            rate(fcos_request_duration_seconds_bucket{route="/detect", status="200"}[5m])
+            rate(fcos_request_duration_seconds_bucket{route=~".*detect.*", status="200"}[5m])
           )) > 2
         for: 5m
         labels: {severity: warning}
@@ -13,8 +13,8 @@ groups:
 
       - alert: FcosErrors
         expr: |
-          sum(rate(fcos_request_duration_seconds_count{route="/detect", status=~"5.."}[5m]))
-            / sum(rate(fcos_request_duration_seconds_count{route="/detect"}[5m])) > 0.05
+          sum(rate(fcos_request_duration_seconds_count{route=~".*detect.*", status=~"5.."}[5m]))
+            / sum(rate(fcos_request_duration_seconds_count{route=~".*detect.*"}[5m])) > 0.05
         for: 5m
         labels: {severity: critical}
         annotations:

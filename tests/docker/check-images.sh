@@ -10,7 +10,7 @@ work=$(mktemp -d)
 buildah() { command buildah --root "$work/store" --runroot "$work/run" "$@"; }
 inside() { buildah run "$container" "$@"; }
 fail() { echo "FAILED: $*" >&2; exit 1; }
-stop() { [ ! -s "$work/out/pid" ] || kill "$(cat "$work/out/pid")"; rm -f "$work/out/pid"; wait; }
+stop() { [ ! -s "$work/out/pid" ] || kill "$(cat "$work/out/pid")" || true; rm -f "$work/out/pid"; wait; }
 trap 'stop; rm -rf --one-file-system "$work"' EXIT
 trap 'exit 130' INT TERM
 mkdir -m 777 "$work/out"
@@ -24,7 +24,9 @@ echo "base: $(du -sm "$work/base" | cut -f1) MiB"
 
 port=$(python3 -c 'import socket; print(socket.create_server(("127.0.0.1", 0)).getsockname()[1])')
 for target in "$@"; do
-    buildah build -f docker/Dockerfile --target "$target" --build-arg BASE=localhost/base \
+    # buildah 1.28 overlooks an argument's default when it works out which stages it needs.
+    buildah build --pull-never -f docker/Dockerfile --target "$target" \
+        --build-arg BASE=localhost/base --build-arg MODEL=bundled \
         --volume /etc/ssl/certs:/etc/ssl/certs:ro -t "fcos:$target" .
     container=$(buildah from "localhost/fcos:$target")
     files=$(buildah mount "$container")

@@ -1,6 +1,7 @@
 """What a caller sees of nginx: refusals in the service's own form, and no metrics."""
 
 import http.client
+import re
 import socket
 from contextlib import closing
 
@@ -118,3 +119,16 @@ def test_from_no_replica_to_busy_ones_and_back(stack):
     reply = client.post("/detect", content=PHOTO)
     assert_unavailable(reply)
     assert "no replica" in reply.json()["detail"]
+
+
+def test_an_address_that_has_gone_silent_is_passed_over(stack):
+    # Linux ignores connections to a full backlog, just as a removed container's address does.
+    address = ("127.0.0.99", stack.port)
+    stack.enter_context(socket.create_server(address, backlog=0))
+    stack.enter_context(socket.create_connection(address))
+    stack.listed.append(address[0])
+    stack.add_replica()
+    client = stack.start_balancer()
+    for _ in range(2):
+        assert_finds(client.post("/detect", content=PHOTO), red=BOX)
+    assert re.search("timed out. while connecting.*POST", stack.log.read_text())

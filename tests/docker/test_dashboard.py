@@ -2,6 +2,7 @@
 
 import json
 import math
+import re
 import shutil
 
 import httpx
@@ -23,6 +24,14 @@ def shipped_queries():
 
 def test_the_config_is_valid():
     assert "SUCCESS" in run("promtool", "check", "config", CONFIG)
+
+
+def test_route_filters_take_in_every_protocol_and_nothing_else(stack):
+    paths = stack.add_replica().client.get("/openapi.json").json()["paths"]
+    texts = [*shipped_queries(), CONFIG.with_name("alerts.yml").read_text()]
+    [pattern] = set(re.findall('route=~?"(.*?)"', "\n".join(texts)))
+    matched = {path for path in paths if re.fullmatch(pattern, path)}
+    assert matched == {path for path, methods in paths.items() if "post" in methods}
 
 
 def test_every_query_returns_data(stack, tmp_path):

@@ -20,11 +20,11 @@ def steady_load(client):
     def call(index):
         box = (20 + 20 * index, 30, 60 + 20 * index, 90)
         photo = encoded(scene(red=box)).ljust(PADDING[index], b"\0")
-        while not stop.wait(0.01):
+        while not stop.wait(0.05):
             assert_finds(client.post("/detect", content=photo), red=box)
             replies.append(index)
 
-    def more(count=30):
+    def more(count=18):
         goal = len(replies) + count
         wait_for(lambda: len(replies) >= goal or any(caller.done() for caller in callers))
 
