@@ -4,10 +4,10 @@
 set -eu
 cd "$(dirname "$0")/../.."
 [ $# -gt 0 ] || set -- cpu gpu
-export BUILDAH_ISOLATION=chroot BUILDAH_FORMAT=docker STORAGE_DRIVER=vfs
+export BUILDAH_ISOLATION=chroot BUILDAH_FORMAT=docker
 
 work=$(mktemp -d)
-buildah() { command buildah --root "$work/store" --runroot "$work/run" "$@"; }
+buildah() { command buildah --storage-driver vfs --root "$work/store" --runroot "$work/run" "$@"; }
 inside() { buildah run "$container" "$@"; }
 fail() { echo "FAILED: $*" >&2; exit 1; }
 stop() { [ ! -s "$work/out/pid" ] || kill "$(cat "$work/out/pid")" || true; rm -f "$work/out/pid"; wait; }
