@@ -31,5 +31,5 @@ def choose_recipe(images: int, gpu: bool, paper: bool) -> Recipe:
         samples = min(max(60 * images, 10_000), 2_000_000)
         return Recipe(samples // batch, batch, "muon", 2e-3, 0.01, (0.6, 1.6), mosaic=0.4)
     batch = 16 if large else 8
-    samples = min(max(round(180 * math.sqrt(images)), 800), 30_000)
+    samples = min(max(round(160 * math.sqrt(images)), 800), 30_000)
     return Recipe(samples // batch, batch, mosaic=0.4 if large else 0.0)
