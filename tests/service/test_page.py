@@ -111,6 +111,8 @@ def test_a_photo_may_be_dropped_or_pasted_and_fits_a_phone(page):
 
 
 def test_the_keyboard_reaches_the_photo_the_threshold_and_the_classes(page):
+    # Playwright turns interception on without waiting, so a key press just after could beat it.
+    page.on("filechooser", lambda _: None)
     page.keyboard.press("Tab")
     page.keyboard.press("Tab")
     with page.expect_file_chooser() as chooser:
