@@ -14,8 +14,7 @@ from fcos.architecture import Architecture
 from fcos.network import FCOS
 from model_export.weights import read_weights, unpack
 from service.description import Description, Preprocessing
-from service.errors import ModelError
-from service.graph import one_line
+from service.errors import ModelError, one_line
 
 FORMAT = 1
 

@@ -14,8 +14,7 @@ from fcos.architecture import PAPER
 from fcos.network import FCOS
 from model_export.canvases import PAPER_CANVASES
 from model_export.checkpoint import Checkpoint, describe
-from service.errors import ModelError
-from service.graph import one_line
+from service.errors import ModelError, one_line
 
 PUBLISHED = FCOS_ResNet50_FPN_Weights.COCO_V1
 UNUSED = ("__background__", "N/A")  # among COCO's 91 slots

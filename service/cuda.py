@@ -15,8 +15,8 @@ from numpy.typing import NDArray
 
 from service.cuda_graphs import CapturedNetwork
 from service.description import Description, Precision
-from service.errors import DeviceError
-from service.graph import OUTPUTS, Inputs, blank_inputs, one_line, open_session
+from service.errors import DeviceError, one_line
+from service.graph import OUTPUTS, Inputs, blank_inputs, open_session
 
 T = TypeVar("T")
 CUDA = "CUDAExecutionProvider"

@@ -19,8 +19,7 @@ from service import host, metrics
 from service.batcher import Batcher, Rows
 from service.canvas import Placed, place
 from service.description import BUNDLED, Description, Precision, Size
-from service.errors import FcosError, ModelError, QueueFullError
-from service.graph import one_line
+from service.errors import FcosError, ModelError, QueueFullError, one_line
 from service.images import MAX_PIXELS, Photo
 from service.merging import FAINTEST, merge
 from service.query import DEFAULT_DETECTIONS, Query

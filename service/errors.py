@@ -61,6 +61,10 @@ class InferenceError(FcosError):
     """The model failed on a batch."""
 
 
+def one_line(error: BaseException) -> str:
+    return " ".join(str(error).split())
+
+
 @contextmanager
 def naming(file: PathLike[str]) -> Iterator[None]:
     """Adds the file's name to a picture's error, for callers that read many."""

@@ -9,7 +9,7 @@ import onnxruntime as ort
 from numpy.typing import NDArray
 
 from service.description import Description, Size
-from service.errors import ModelError
+from service.errors import ModelError, one_line
 
 Inputs = Mapping[str, NDArray[Any]]
 OUTPUTS = ["boxes", "scores", "classes", "counts"]
@@ -44,7 +44,3 @@ def blank_inputs(description: Description, canvas: Size, pictures: int = 1) -> I
         "thresholds": np.full(pictures, description.threshold, np.float32),
         "class_mask": np.ones((pictures, len(description.labels)), np.bool_),
     }
-
-
-def one_line(error: BaseException) -> str:
-    return " ".join(str(error).split())

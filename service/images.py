@@ -10,7 +10,7 @@ import numpy as np
 import pillow_heif
 from PIL import ExifTags, Image, UnidentifiedImageError
 
-from service.errors import ImageError, TooLargeError
+from service.errors import ImageError, TooLargeError, one_line
 
 FORMATS = ("JPEG", "PNG", "WEBP", "AVIF", "HEIF", "GIF", "BMP", "TIFF")
 SUFFIXES = {".jpg", ".jpeg", ".jpe", ".jfif", ".mpo", ".png", ".apng", ".webp", ".avif"}
@@ -103,8 +103,7 @@ def _as_image_error() -> Iterator[None]:
     except Image.DecompressionBombError:
         raise TooLargeError("the image has more pixels than the limit") from None
     except Exception as error:  # the decoders raise a dozen types on damaged data
-        reason = " ".join(str(error).split())
-        raise ImageError(f"the image is damaged or cut off: {reason}") from None
+        raise ImageError(f"the image is damaged or cut off: {one_line(error)}") from None
 
 
 def _orientation(image: Image.Image) -> int:

@@ -12,8 +12,7 @@ from model_export.canvases import LIGHT_CANVASES, PAPER_CANVASES
 from model_export.checkpoint import Checkpoint, describe
 from model_export.detr import load_detr
 from service.description import BUNDLED
-from service.errors import ModelError
-from service.graph import one_line
+from service.errors import ModelError, one_line
 from training.trial import match_labels
 
 PAPER_START = "timm:resnet50.tv_in1k"
