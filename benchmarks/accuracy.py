@@ -14,7 +14,7 @@ from service import host
 from service.description import Description
 from training.evaluation import SCORING_THRESHOLD, score
 from training.readers import read_dataset
-from training.trial import choose_split, match_labels
+from training.trial import choose_split, common_labels
 
 
 class Found(NamedTuple):
@@ -26,7 +26,7 @@ class Found(NamedTuple):
 def measure(options: Namespace) -> dict[str, Any]:
     dataset, description = read_dataset(options.data), Description.read(options.model)
     split = dataset.splits[choose_split(dataset, None)]
-    samples, matches = split[: options.scored], match_labels(description.labels, dataset.labels)
+    samples, matches = split[: options.scored], common_labels(description.labels, dataset.labels)
     servers, precisions = {}, {}
     for contender in contenders(options, "cpu"):
         requests = [contender.request(s.path.read_bytes(), SCORING_THRESHOLD) for s in samples]

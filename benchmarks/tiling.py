@@ -60,7 +60,7 @@ def main() -> None:
     files, mosaics = zip(*(mosaic(samples[n::count]) for n in range(count)), strict=True)
 
     detector = Detector(options.model)
-    matches = trial.match_labels(detector.description.labels, dataset.labels)
+    matches = trial.common_labels(detector.description.labels, dataset.labels)
     singly = list(trial.detect(detector, samples, matches))
     ap = {"singly": score(samples, singly, dataset.labels).summary["ap"]}
     for name, tile in (("whole", False), ("tiled", True)):
