@@ -39,8 +39,8 @@ def class_loss(
     positives = soft_focal_loss(logits.gather(-1, own), goals[..., None], GAMMA) * positive
     not_negative = ignored.scatter(-1, own, positive | ignored.gather(-1, own))
     rest = logits.clamp(min=CERTAINLY_NOT).masked_fill(not_negative, CERTAINLY_NOT)
-    negatives = rest.sigmoid().pow(GAMMA) * functional.softplus(rest)
-    return alpha * positives.sum() + (1 - alpha) * negatives.sum()
+    negatives = -(rest.sigmoid().pow(GAMMA) * functional.logsigmoid(-rest)).sum()
+    return alpha * positives.sum() + (1 - alpha) * negatives
 
 
 def iou_and_giou(predicted: Tensor, target: Tensor) -> tuple[Tensor, Tensor]:

@@ -75,7 +75,8 @@ class Learner:
         self.network.train()
         losses = self.backward(batch)
         norm = nn.utils.clip_grad_norm_(list(self.optimizers.names), GRADIENT_LIMIT)
-        self.optimizers.step(step)
+        with torch.autocast(self.device.type, torch.bfloat16, self.bfloat16):  # Muon's products
+            self.optimizers.step(step)
         size, *values = torch.stack([norm, *losses]).tolist()  # the step's one wait for a GPU
         if not math.isfinite(size):
             raise DivergedError(
