@@ -44,7 +44,7 @@ def parse(arguments: Sequence[str] | None = None) -> argparse.Namespace:
     add("--seconds", type=seconds, default=10, help="the least that a cell lasts, in each round")
     add("--inputs", nargs="+", choices=INPUTS, default=list(INPUTS), help="sizes of photo")
     add("--clients", nargs="+", type=count, default=[1, 8, 64], help="numbers of clients")
-    add("--one-crowd", action="store_true", help="over 8 clients: only 640px, only the first round")
+    add("--one-crowd", action="store_true", help="over 8 clients in the first round only")
     add("--peers", nargs="*", choices=PEERS, default=PEERS, help="servers to compare with")
     add("--settings", nargs="+", type=setting, help="WORKERSxBATCH to try on peers; else a grid")
     add("--replicas", type=count, default=3, help="on a GPU, the service also runs as so many")

@@ -91,12 +91,9 @@ def measure(options: Namespace, device: str) -> dict[str, Any]:
 
 
 def _plan(options: Namespace, crowds: list[int], round: int) -> list[tuple[str, int]]:
-    return [
-        (kind, clients)
-        for clients in sorted(set(crowds))
-        for kind in options.inputs
-        if not options.one_crowd or clients <= FEW_CLIENTS or (kind, round) == ("640px", 0)
-    ]
+    if options.one_crowd and round:
+        crowds = [clients for clients in crowds if clients <= FEW_CLIENTS]
+    return [(kind, clients) for clients in sorted(set(crowds)) for kind in options.inputs]
 
 
 def _cell(

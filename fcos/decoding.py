@@ -39,9 +39,10 @@ def _best(entries: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     class_count = entries.shape[2]
     # The padding lets a level have fewer locations than are asked for.
     peaks, places = functional.pad(entries.amax(2), (0, CANDIDATES)).topk(CANDIDATES)
-    places = places * (peaks > 0)
+    real = peaks > 0
+    places = places * real
     rows = entries.gather(1, places[..., None].expand(-1, -1, class_count))
-    values, index = (rows * (peaks > 0)[..., None]).flatten(1).topk(CANDIDATES)
+    values, index = (rows * real[..., None]).flatten(1).topk(CANDIDATES)
     row = index // class_count
     return values, places.gather(1, row), index - row * class_count
 

@@ -13,15 +13,18 @@ from tests.service.tiny_model import encoded, scene, write_model
 
 def test_a_run_writes_its_results_and_leaves_no_server(tmp_path, capsys):
     model, out = write_model(tmp_path / "model"), tmp_path / "out"
-    options = "--parts cpu --peers --inputs 320px 640px --clients 1 9 --one-crowd --rounds 1"
+    options = "--parts cpu --peers --inputs 320px 640px --clients 1 9 --one-crowd --rounds 2"
     before = set(psutil.Process().children())
     run.main([*options.split(), "--seconds=0.01", f"--model={model}", f"--out={out}"])
     assert set(psutil.Process().children()) <= before
 
     results = json.loads((out / "results.json").read_text())
-    cells = [(cell["input"], cell["clients"]) for cell in results["cpu"]["cells"]]
-    assert cells == [("320px", 1), ("640px", 1), ("640px", 9)]
-    assert results["cpu"]["options"]["rounds"] == 1
+    rounds = {
+        (cell["input"], cell["clients"]): len(cell["per_second_by_round"])
+        for cell in results["cpu"]["cells"]
+    }
+    assert rounds == {("320px", 1): 2, ("640px", 1): 2, ("320px", 9): 1, ("640px", 9): 1}
+    assert results["cpu"]["options"]["rounds"] == 2
     assert 50 < results["cpu"]["idle_megabytes"] < 400
     assert {t["name"] for t in results["targets"] if t["verdict"] != "not run"} == {
         "Throughput over the bare model's, 640px",
