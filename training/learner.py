@@ -51,11 +51,14 @@ class Learner:
         self.optimizers = Optimizers(network, recipe)
         self.bfloat16 = has_bfloat16(self.device)
 
+    def _mixed_precision(self) -> torch.autocast:
+        return torch.autocast(self.device.type, torch.bfloat16, self.bfloat16)
+
     def _forward(self, module: nn.Module, pixels: Tensor) -> Predictions:
         inputs: Tensor | list[Tensor] = pixels.to(self.device, non_blocking=True)
         if self.int8:  # on a GPU too, if the run began on a CPU
             inputs = [level.to(self.device) for level in self.int8(pixels)]
-        with torch.autocast(self.device.type, torch.bfloat16, self.bfloat16):
+        with self._mixed_precision():
             predictions: Predictions = module(inputs)
         return predictions
 
@@ -75,7 +78,7 @@ class Learner:
         self.network.train()
         losses = self.backward(batch)
         norm = nn.utils.clip_grad_norm_(list(self.optimizers.names), GRADIENT_LIMIT)
-        with torch.autocast(self.device.type, torch.bfloat16, self.bfloat16):  # Muon's products
+        with self._mixed_precision():  # for Muon's products
             self.optimizers.step(step)
         size, *values = torch.stack([norm, *losses]).tolist()  # the step's one wait for a GPU
         if not math.isfinite(size):
