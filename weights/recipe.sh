@@ -4,6 +4,6 @@
 set -eu
 
 OMP_NUM_THREADS=1 torchrun --standalone --nproc-per-node 2 -m fcos_cli train "$1" \
-    --from detr --soft-labels --batch 32 --steps "${2:-2550}" --device cpu --out runs/coco
+    --from detr --soft-labels --batch 32 --steps "${2:-6250}" --device cpu --out runs/coco
 fcos export runs/coco/best.safetensors --out weights/model --overwrite \
     --name fcos-r50-coco --threshold 0.55
