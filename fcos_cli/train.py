@@ -23,6 +23,9 @@ def train(
     soft_labels: Annotated[
         bool, Option("--soft-labels", help="Trust a model-labelled box as far as its `score`.")
     ] = False,
+    empty_pictures: Annotated[
+        bool, Option("--empty-pictures", help="Teach that blanks, noise and text hold no object.")
+    ] = False,
     seed: Annotated[int | None, Option(min=0)] = None,
     device: Literal["auto", "cpu", "cuda"] = "auto",
     resume: Annotated[bool, Option("--resume", help="Go on with the run in OUT.")] = False,
@@ -39,6 +42,7 @@ def train(
         "seed": seed,
         "flip": None if flip else False,
         "score_power": recipe.SCORE_POWER if soft_labels else None,
+        "empty": recipe.EMPTY_SHARE if empty_pictures else None,
     }
     changes = {name: value for name, value in given.items() if value is not None}
     request = run.Request(data, out, start, preset == "paper", device, resume, overwrite, changes)

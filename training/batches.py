@@ -20,6 +20,7 @@ from model_export.checkpoint import Checkpoint
 from service.description import Size
 from training.augmentation import compose
 from training.dataset import Sample
+from training.empty import NOTHING, empty_picture
 from training.recipe import Recipe
 
 CALM_ENDING = 0.15  # the last part of a run, which has a quarter as many mosaics
@@ -98,10 +99,14 @@ class Batches(torch.utils.data.Dataset[Batch]):
         for slot in range(recipe.batch)[self.share]:
             rng = np.random.default_rng([recipe.seed, step, slot])
             chosen = [self.groups[group][self.decks[group][turn * recipe.batch + slot]]]
-            if rng.random() < mosaic:
+            kind = rng.random()
+            if kind < mosaic:
                 chosen += [self.mosaic_deck[3 * (step * recipe.batch + slot) + i] for i in range(3)]
-            samples = [self.samples[index] for index in chosen]
-            pixels, truth = compose(samples, canvas, self.preprocessing.fill, recipe, rng)
+            if kind < 1 - recipe.empty:
+                samples = [self.samples[index] for index in chosen]
+                pixels, truth = compose(samples, canvas, self.preprocessing.fill, recipe, rng)
+            else:
+                pixels, truth = empty_picture(canvas, self.preprocessing, rng), NOTHING
             pictures.append(pixels)
             targets.append(assign(at, truth, self.class_count, self.architecture))
         # In a loader's worker, this stacks them straight into shared memory.

@@ -6,6 +6,7 @@ from typing import Literal
 
 LARGE_DATASET = 2000  # images
 SCORE_POWER = 4.0  # DETR is overconfident: this makes 0.9 two thirds certain, and 0.75 a third
+EMPTY_SHARE = 0.04
 
 
 @dataclass(frozen=True)
@@ -17,6 +18,7 @@ class Recipe:
     backbone_rate: float = 0.0  # as a share of the learning rate; 0 freezes the backbone
     zoom: tuple[float, float] = (0.85, 1.4)
     mosaic: float = 0.0  # the share of samples that are 2x2 mosaics
+    empty: float = 0.0  # the share that are generated pictures with no object in them
     flip: bool = True
     rare_share: float = 0.03  # a class in a smaller share of the images is drawn more often
     centerness_beta: float = 0.0  # 2 measured no better
