@@ -59,7 +59,7 @@ def _text(size: Size, rng: Generator) -> Image.Image:
     schemes = (white, black), (black, white), (_colour(rng), _colour(rng))
     paper, ink = schemes[rng.choice(3, p=[0.4, 0.2, 0.4])]
     height = max(6, min(size) / 2 ** rng.uniform(1, 6))
-    lines, words = (int(rng.integers(1, side / height + 2)) for side in (size[1], size[0] / 3))
+    lines, words = (rng.integers(1, int(side / height) + 2) for side in (size[1], size[0] / 3))
     letters = list(ALPHABETS[rng.choice(4, p=[0.45, 0.3, 0.15, 0.1])])
     text = "\n".join(
         " ".join("".join(rng.choice(letters, rng.integers(1, 9))) for _ in range(words))
