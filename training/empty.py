@@ -13,6 +13,7 @@ import torch
 from numpy.random import Generator
 from numpy.typing import NDArray
 from PIL import Image, ImageDraw, ImageFont
+from PIL.ImageFont import FreeTypeFont
 
 from fcos.targets import Truth
 from service.canvas import fitted, padded
@@ -53,22 +54,33 @@ def _noise(size: Size, rng: Generator) -> Image.Image:
     return Image.fromarray(np.broadcast_to(values, (*shape[:2], 3))).resize(size)
 
 
+def _words(count: int, letters: str, rng: Generator) -> str:
+    return " ".join("".join(rng.choice(list(letters), rng.integers(1, 9))) for _ in range(count))
+
+
+def _page(size: Size, font: FreeTypeFont, letters: str, rng: Generator) -> tuple[str, float]:
+    height = max(6, min(size) / 2 ** rng.uniform(2, 6))
+    lines, words = (int(rng.integers(1, side / height + 2)) for side in (size[1], size[0] / 3))
+    return "\n".join(_words(words, letters, rng) for _ in range(lines)), height
+
+
+def _headline(size: Size, font: FreeTypeFont, letters: str, rng: Generator) -> tuple[str, float]:
+    """A backbone that knows stop signs knows their word too, so random letters are not enough."""
+    text = "STOP" if rng.random() < 0.25 else _words(int(rng.integers(1, 3)), letters, rng)
+    largest = min(0.7 * size[1], size[0] * font.size / font.getlength(text))
+    return text, max(6, largest * rng.uniform(0.3, 1))
+
+
 def _text(size: Size, rng: Generator) -> Image.Image:
-    """From a page of small print to one large word."""
     white, black = (255, 255, 255), (0, 0, 0)
     schemes = (white, black), (black, white), (_colour(rng), _colour(rng))
-    paper, ink = schemes[rng.choice(3, p=[0.4, 0.2, 0.4])]
-    height = max(6, min(size) / 2 ** rng.uniform(1, 6))
-    lines, words = (rng.integers(1, int(side / height) + 2) for side in (size[1], size[0] / 3))
-    letters = list(ALPHABETS[rng.choice(4, p=[0.45, 0.3, 0.15, 0.1])])
-    text = "\n".join(
-        " ".join("".join(rng.choice(letters, rng.integers(1, 9))) for _ in range(words))
-        for _ in range(lines)
-    )
+    paper, ink = schemes[rng.choice(3, p=[0.35, 0.25, 0.4])]
+    font = ImageFont.truetype(_fonts()[rng.integers(len(_fonts()))], 100)
+    letters = ALPHABETS[rng.choice(4, p=[0.45, 0.3, 0.15, 0.1])]
+    text, height = (_page if rng.random() < 0.4 else _headline)(size, font, letters, rng)
     picture = Image.new("RGB", size, paper)
-    font = ImageFont.truetype(_fonts()[rng.integers(len(_fonts()))], height)
-    at, anchor = ((size[0] / 2, size[1] / 2), "mm") if rng.random() < 0.5 else ((10, 10), "la")
-    ImageDraw.Draw(picture).text(at, text, ink, font, anchor)
+    at, anchor = ((size[0] / 2, size[1] / 2), "mm") if rng.random() < 0.7 else ((10, 10), "la")
+    ImageDraw.Draw(picture).text(at, text, ink, font.font_variant(size=height), anchor)
     return picture
 
 
@@ -76,6 +88,6 @@ def empty_picture(canvas: Size, preprocessing: Preprocessing, rng: Generator) ->
     """Scaled and padded as an upload is, since the padding's edge can look like an object's."""
     frame = canvas if rng.random() < 0.6 else preprocessing.small_canvas or canvas
     width, height = (round(side * rng.uniform(0.6, 1.4)) for side in frame)
-    make = (_blank, _noise, _text)[rng.choice(3, p=[0.1, 0.3, 0.6])]
+    make = (_blank, _noise, _text)[rng.choice(3, p=[0.05, 0.2, 0.75])]
     picture = make((width, height), rng)
     return padded(picture.resize(fitted(picture.size, canvas)), canvas, preprocessing)

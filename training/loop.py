@@ -63,6 +63,8 @@ def run_steps(
             learned = {"threshold": round(scores.best_threshold, 3), "metrics": metrics}
             model.description = model.description.model_copy(update=learned)
             save(BEST)
+            # The scores are those of these weights alone, which the next step changes.
+            model.description = model.description.model_copy(update={"metrics": {}})
         if process.leads:
             plot_history(state["history"], out / CURVES)
             if best:

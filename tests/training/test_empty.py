@@ -2,7 +2,7 @@
 
 import numpy as np
 import torch
-from PIL import Image
+from PIL import Image, ImageDraw, ImageFont
 
 from fcos.targets import BACKGROUND
 from service.detector import Detector
@@ -10,6 +10,7 @@ from tests.service.tiny_model import encoded
 from tests.training.shapes import small_checkpoint, write_shapes
 from training.batches import Batches
 from training.empty import empty_picture
+from training.quieting import DROP, quieten
 from training.readers import read_dataset
 from training.recipe import Recipe
 
@@ -23,6 +24,29 @@ def test_a_share_of_a_batch_is_replaced_and_has_nothing_to_find(tmp_path):
     assert (mixed.targets.classes[replaced] == BACKGROUND).all()
     assert not mixed.targets.ignored[replaced].any()
     assert torch.equal(mixed.targets.classes[~replaced], plain.targets.classes[~replaced])
+
+
+def test_quieting_lowers_the_classes_of_empty_pictures_more_than_those_of_photos(tmp_path):
+    samples, model = read_dataset(write_shapes(tmp_path, 16)).splits["train"], small_checkpoint()
+    network = model.network.eval()
+    unseen = [Batches(samples, model, Recipe(1, 16, empty=e, seed=1))[0].pixels for e in (0, 1)]
+    before = [network(pixels) for pixels in unseen]
+    quieten(model, network.backbone, samples, batches=10)
+    after = [network(pixels) for pixels in unseen]
+    photos, empty = ((b.classes - a.classes).mean() for a, b in zip(after, before, strict=True))
+    assert abs(photos) < 0.2 * DROP and 0.5 * DROP < empty < 1.2 * DROP
+    assert torch.equal(after[0].distances, before[0].distances)
+
+
+def test_the_bundled_model_takes_no_large_word_for_a_sign():
+    pictures = []
+    for word in "STOP", "EXIT", "Hello":
+        for paper, ink in ("white", "black"), ("black", "white"), ("navy", "yellow"):
+            pictures.append(Image.new("RGB", (640, 480), paper))
+            font = ImageFont.load_default(180)
+            ImageDraw.Draw(pictures[-1]).text((320, 240), word, ink, font, "mm")
+    found = Detector(device="cpu").detect_many(map(encoded, pictures))
+    assert [result.scores.tolist() for result in found] == [[]] * len(pictures)
 
 
 def test_the_bundled_model_finds_nothing_in_blanks_noise_or_text():

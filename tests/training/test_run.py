@@ -69,6 +69,13 @@ def test_the_model_finds_unseen_shapes(run, tmp_path):
     assert {path.name for path in run.glob("*.png")} == {"curves.png", "classes.png", "samples.png"}
 
 
+def test_no_checkpoint_carries_another_ones_scores(run):
+    best, last = (Checkpoint.read(run / f"{name}.safetensors") for name in ("best", "last"))
+    scored = best.description.metrics["validation_ap"]
+    assert scored == pytest.approx(best.run["history"][-1]["ap"], abs=1e-4)
+    assert last.description.metrics == {}
+
+
 def test_a_killed_run_resumes_to_the_same_end(work, run):
     train_until(work, "killed", "step 40/90")
     assert 0 < Checkpoint.read(work / "killed/last.safetensors").run["step"] < 90
