@@ -4,6 +4,8 @@
 set -eu
 
 OMP_NUM_THREADS=1 torchrun --standalone --nproc-per-node 2 -m fcos_cli train "$1" \
-    --from detr --soft-labels --batch 32 --steps "${2:-6250}" --device cpu --out runs/coco
-fcos export runs/coco/best.safetensors --out weights/model --overwrite \
+    --from detr --soft-labels --empty-pictures --batch 32 --steps "${2:-8625}" --device cpu \
+    --out runs/coco
+python -m training.quieting runs/coco/best.safetensors "$1" runs/coco/quiet.safetensors
+fcos export runs/coco/quiet.safetensors --out weights/model --overwrite \
     --name fcos-r50-coco --threshold 0.55
