@@ -60,7 +60,7 @@ def _words(count: int, letters: str, rng: Generator) -> str:
 
 def _page(size: Size, font: FreeTypeFont, letters: str, rng: Generator) -> tuple[str, float]:
     height = max(6, min(size) / 2 ** rng.uniform(2, 6))
-    lines, words = (int(rng.integers(1, side / height + 2)) for side in (size[1], size[0] / 3))
+    lines, words = (int(rng.integers(1, int(n / height) + 2)) for n in (size[1], size[0] / 3))
     return "\n".join(_words(words, letters, rng) for _ in range(lines)), height
 
 

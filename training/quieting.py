@@ -9,6 +9,7 @@ direction in C5 that does, and every class's shortcut subtracts it.
 
 from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import Any
 
 import torch
 import typer
@@ -34,7 +35,7 @@ def quieten(
     samples: Sequence[Sample],
     batches: int = 100,
 ) -> None:
-    shortcuts = model.network.predictor.head.shortcuts
+    shortcuts: Any = model.network.predictor.head.shortcuts  # 1x1 convolutions
     widths = [shortcut.weight.shape[1] for shortcut in shortcuts]
     gram = torch.zeros(sum(widths) + 1, sum(widths) + 1, dtype=torch.float64)
     moment = torch.zeros(len(gram), dtype=torch.float64)
