@@ -58,7 +58,7 @@ def _words(count: int, letters: str, rng: Generator) -> str:
     return " ".join("".join(rng.choice(list(letters), rng.integers(1, 9))) for _ in range(count))
 
 
-def _page(size: Size, font: FreeTypeFont, letters: str, rng: Generator) -> tuple[str, float]:
+def _page(size: Size, letters: str, rng: Generator) -> tuple[str, float]:
     height = max(6, min(size) / 2 ** rng.uniform(2, 6))
     lines, words = (int(rng.integers(1, int(n / height) + 2)) for n in (size[1], size[0] / 3))
     return "\n".join(_words(words, letters, rng) for _ in range(lines)), height
@@ -77,7 +77,10 @@ def _text(size: Size, rng: Generator) -> Image.Image:
     paper, ink = schemes[rng.choice(3, p=[0.35, 0.25, 0.4])]
     font = ImageFont.truetype(_fonts()[rng.integers(len(_fonts()))], 100)
     letters = ALPHABETS[rng.choice(4, p=[0.45, 0.3, 0.15, 0.1])]
-    text, height = (_page if rng.random() < 0.4 else _headline)(size, font, letters, rng)
+    if rng.random() < 0.4:
+        text, height = _page(size, letters, rng)
+    else:
+        text, height = _headline(size, font, letters, rng)
     picture = Image.new("RGB", size, paper)
     at, anchor = ((size[0] / 2, size[1] / 2), "mm") if rng.random() < 0.7 else ((10, 10), "la")
     ImageDraw.Draw(picture).text(at, text, ink, font.font_variant(size=height), anchor)
